@@ -1,0 +1,1 @@
+"""Simulate how people adapt to a published decision rule."""

@@ -1,0 +1,1 @@
+"""Structural causal models: counterfactuals, tables, fitted mechanisms and graph files."""

@@ -1,0 +1,1 @@
+"""Expressions, keyed noise and the evaluator that runs them over tiles of agents."""

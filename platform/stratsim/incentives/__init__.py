@@ -1,0 +1,1 @@
+"""Sealed worlds, the paper's two oracles and individual improvement."""

@@ -1,0 +1,1 @@
+"""The Arrow store, pandas access, plots and the report."""

@@ -1,0 +1,1 @@
+"""The Mesa model and agent, prepared rules and mergeable statistics."""

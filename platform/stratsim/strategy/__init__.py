@@ -1,0 +1,1 @@
+"""Rules, actions, costs and the solvers that find best responses."""
