@@ -1,0 +1,125 @@
+"""Whole Bayesian networks, rewritten as a scenario's equations."""
+
+import json
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stratsim.causal.graphs.bif import States, Table, parse_bif
+from stratsim.causal.graphs.graph import Graph, text_of
+from stratsim.errors import InputError, located
+
+NETWORK_SUFFIXES = (".bif", ".json")
+INTERCEPT = "(Intercept)"
+
+
+@dataclass(frozen=True)
+class Network:
+    """Equations as expression text. A discrete variable's value is the position of its state in `states`."""
+
+    equations: dict[str, str]
+    graph: Graph
+    states: States = field(default_factory=dict)
+
+
+def read_network(path: str | Path) -> Network:
+    """The network in a BIF file or in pgmpy's linear-Gaussian JSON."""
+    with located(path):
+        return parse_network(text_of(Path(path)), Path(path).suffix.casefold())
+
+
+def parse_network(text: str, suffix: str) -> Network:
+    """The network in `text`, whose format is named by one of NETWORK_SUFFIXES."""
+    network = _discrete(text) if suffix == ".bif" else _linear_gaussian(text)
+    network.graph.require_known(network.equations)
+    network.graph.parents()
+    return network
+
+
+def _graph(parents: Mapping[str, list[str]]) -> Graph:
+    return Graph.of(((cause, "->", name) for name, causes in parents.items() for cause in causes), parents)
+
+
+def _discrete(text: str) -> Network:
+    states, tables = parse_bif(text)
+    equations = {name: _categorical(tables[name], len(names), states) for name, names in states.items()}
+    return Network(equations, _graph({name: tables[name].parents for name in states}), states)
+
+
+def _categorical(table: Table, count: int, states: States) -> str:
+    """One draw whose probabilities read the parents, so that an agent has one noise term for all rows."""
+    return f"categorical({', '.join(_probability(table, state, (), states) for state in range(count))})"
+
+
+def _probability(table: Table, state: int, code: tuple[int, ...], states: States) -> str:
+    """P(state | parents) as nested conditionals over the parents that `code` has not yet fixed."""
+    if len(code) == len(table.parents):
+        return repr(table.rows[code][state])
+    parent = table.parents[len(code)]
+    branches = [_probability(table, state, (*code, value), states) for value in range(len(states[parent]))]
+    return _choice(parent, branches, 0)
+
+
+def _choice(parent: str, branches: list[str], first: int) -> str:
+    """branches[parent - first], by halving, which keeps the expression shallow."""
+    if len(set(branches)) == 1:
+        return branches[0]
+    half = len(branches) // 2
+    below, above = _choice(parent, branches[:half], first), _choice(parent, branches[half:], first + half)
+    return f"({below} if `{parent}` < {first + half - 0.5} else {above})"
+
+
+def _linear_gaussian(text: str) -> Network:
+    try:
+        document = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error}") from None
+    if not isinstance(document, dict) or not isinstance(document.get("cpds"), dict):
+        raise InputError("expected pgmpy's linear-Gaussian JSON, which has the keys nodes, arcs and cpds")
+    equations, parents = {}, {}
+    for name, node in document["cpds"].items():
+        with located(f"cpds.{name}"):
+            equations[name], parents[name] = _regression(node)
+    graph = _graph(parents)
+    _require_agreement(document, graph)
+    return Network(equations, graph)
+
+
+def _regression(node: Any) -> tuple[str, list[str]]:
+    """X = intercept + sum(coefficient * parent) + N(0, variance), and the parents."""
+    if not isinstance(node, dict) or not isinstance(node.get("coefficients"), dict) or "variance" not in node:
+        raise InputError("expected the keys coefficients and variance")
+    weights = {name: _scalar(value) for name, value in node["coefficients"].items()}
+    intercept, variance = weights.pop(INTERCEPT, 0.0), _scalar(node["variance"])
+    if variance < 0:
+        raise InputError(f"the variance is negative, {variance}")
+    listed = node.get("parents", list(weights)) or []
+    if sorted(map(str, listed if isinstance(listed, list) else [listed])) != sorted(weights):
+        raise InputError(f"the parents are {listed}, but the coefficients are for {list(weights)}")
+    terms = [f"{weight!r}*`{parent}`" for parent, weight in weights.items()]
+    return " + ".join([*terms, f"normal({intercept!r}, {math.sqrt(variance)!r})"]), list(weights)
+
+
+def _scalar(value: Any) -> float:
+    """A number, which R's exporter wraps in a list."""
+    number = value[0] if isinstance(value, list) and len(value) == 1 else value
+    if isinstance(number, bool) or not isinstance(number, int | float) or not math.isfinite(number):
+        raise InputError(f"expected a number, not {value!r}")
+    return float(number)
+
+
+def _require_agreement(document: dict[str, Any], graph: Graph) -> None:
+    """`nodes` and `arcs` repeat what `cpds` says; a difference means that something would be lost."""
+    fitted = {(cause, effect) for cause, _, effect in graph.links}
+    try:
+        nodes = set(document.get("nodes", ())) - set(document["cpds"])
+        arcs = fitted ^ {(cause, effect) for cause, effect in document.get("arcs", fitted)}
+    except (TypeError, ValueError):
+        raise InputError("nodes must be a list of names, and arcs a list of pairs of names") from None
+    if nodes:
+        raise InputError(f"cpds has no entry for {', '.join(sorted(map(str, nodes)))}")
+    if arcs:
+        differing = ", ".join(sorted(f"{cause} -> {effect}" for cause, effect in arcs))
+        raise InputError(f"arcs and the coefficients in cpds disagree about {differing}")
