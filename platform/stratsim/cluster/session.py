@@ -1,0 +1,173 @@
+"""Joining a Ray cluster, or starting a private one that is sealed off and leaves nothing behind."""
+
+import logging
+import os
+import secrets
+import site
+import socket
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import psutil
+import ray
+from ray._private import ray_constants
+from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+
+from stratsim.errors import InputError, RunError
+
+_OBJECT_STORE_BYTES = 1 << 30
+_LONGEST_TEMP_FOLDER = 16  # Ray adds about 90 characters, and a socket's path may have 103
+
+
+@contextmanager
+def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
+    """Be connected to Ray, and give the environment variables that actors should set for themselves.
+
+    A connection that the calling program made is used as it is, and left open.
+    """
+    if ray.is_initialized():
+        yield {}
+    elif address:
+        with _joined(address):
+            yield {}
+    else:
+        home = str(Path.home())
+        with _embedded(cores):
+            yield {"HOME": home}
+
+
+def _init(address: str, **options: Any) -> None:
+    # Ray relays its logs to standard output, which belongs to --json. Under `uv run` it would also upload
+    # the working folder, earlier runs and all.
+    with _constant("RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
+        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+
+
+@contextmanager
+def _joined(address: str) -> Iterator[None]:
+    if address != "auto":
+        _knock(address)
+    try:
+        try:
+            _init(address)
+        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
+            raise RunError(f"could not join the Ray cluster at {address}: {error}") from None
+        yield
+    finally:
+        ray.shutdown()
+
+
+def _knock(address: str) -> None:
+    """Fail in seconds on an address where nothing listens; Ray itself would keep trying for minutes."""
+    if "://" in address:
+        raise InputError(
+            f"--address (or RAY_ADDRESS) is {address}, but must be the head's HOST:PORT, such as head:6379. "
+            "From outside the cluster, submit the command: ray job submit --working-dir . -- stratsim run ..."
+        )
+    try:
+        parts = urlsplit(f"//{address}")
+        host, port = parts.hostname, parts.port
+    except ValueError:
+        host = port = None
+    if not host or not port:
+        raise InputError(
+            f"--address (or RAY_ADDRESS) is {address!r}; give HOST:PORT, such as head:6379, or auto"
+        )
+    try:
+        socket.create_connection((host, port), timeout=10).close()
+    except OSError as error:
+        raise RunError(f"no Ray cluster answers at {address}: {error.strerror or error}") from None
+
+
+@contextmanager
+def _embedded(cores: int) -> Iterator[None]:
+    parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER or os.name == "nt" else "/tmp"
+    with ExitStack() as stack:
+        scratch = stack.enter_context(
+            tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True)
+        )
+        stack.enter_context(_constant("ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(_own_token())
+        stack.callback(_shut_down, scratch)
+        with _environment(_sealed(Path(scratch))):
+            _init(
+                "local",
+                num_cpus=cores,
+                num_gpus=0,
+                resources={"TPU": 0},
+                include_dashboard=False,
+                object_store_memory=_OBJECT_STORE_BYTES,
+                _temp_dir=scratch,
+            )
+        yield
+
+
+def _sealed(scratch: Path) -> dict[str, str]:
+    """The environment in which Ray's processes listen on loopback only and ask nobody anything.
+
+    A head node asks cloud metadata services where it runs unless it finds ~/ray_bootstrap_config.yaml, so
+    its processes get a home folder of their own.
+    """
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}\n")
+    source_root = str(Path(__file__).parents[2])
+    return {
+        "HOME": str(scratch),
+        "USERPROFILE": str(scratch),
+        "PYTHONUSERBASE": site.getuserbase(),
+        "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), source_root])),
+        "RAY_USAGE_STATS_ENABLED": "0",
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    }
+
+
+@contextmanager
+def _own_token() -> Iterator[None]:
+    """A token for this instance alone keeps out the machine's other users. Ray remembers the last it read."""
+    forget = AuthenticationTokenLoader.instance().reset_cache
+    with _environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}):
+        forget()
+        try:
+            yield
+        finally:
+            forget()
+
+
+def _shut_down(scratch: str) -> None:
+    """ray.shutdown() signals its own children and returns; their children must be gone too."""
+    started = []
+    for child in psutil.Process().children():
+        with suppress(psutil.Error):
+            if any(scratch in word for word in child.cmdline()):
+                started += [child, *child.children(recursive=True)]
+    ray.shutdown()
+    for process in started:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(started, timeout=1)
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    earlier = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(earlier)
+
+
+@contextmanager
+def _constant(name: str, value: bool) -> Iterator[None]:
+    """Change a setting that Ray read from the environment when it was imported, which may be long ago."""
+    earlier = getattr(ray_constants, name)
+    setattr(ray_constants, name, value)
+    try:
+        yield
+    finally:
+        setattr(ray_constants, name, earlier)

@@ -1,0 +1,98 @@
+"""One writer to a folder at a time.
+
+The writer leaves a marker file with a random name. A worker that sees the marker sees the right folder, and
+one left over from an earlier attempt does not see it. On a disk, a lock that dies with its process keeps
+other writers out. An object store has no locks: there the marker is a lease that its owner keeps renewing.
+"""
+
+import os
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from stratsim.errors import InputError, RunError
+from stratsim.results.store_folder import Folder
+
+PREFIX = "_writer"
+LOCK = f"{PREFIX}.lock"
+LEASE_SECONDS = 60
+
+
+@contextmanager
+def claim(folder: Folder) -> Iterator[str]:
+    """Hold the folder, and give the marker's name."""
+    marker = f"{PREFIX}-{secrets.token_hex(8)}"
+    with (_locked if folder.is_local else _leased)(folder, marker):
+        for stale in _rivals(folder, marker):
+            folder.remove(stale)
+        yield marker
+
+
+def _rivals(folder: Folder, marker: str) -> list[str]:
+    return [name for name in folder.entries() if name.startswith(f"{PREFIX}-") and name != marker]
+
+
+def _busy(folder: Folder, hint: str = "") -> InputError:
+    return InputError(f"another run is writing to {folder.location}; choose another --out{hint}")
+
+
+@contextmanager
+def _marked(folder: Folder, marker: str) -> Iterator[None]:
+    _sign(folder, marker)
+    try:
+        yield
+    finally:
+        with suppress(OSError):  # an unreachable store must not hide the error that ended the run
+            folder.remove(marker)
+
+
+def _sign(folder: Folder, marker: str) -> None:
+    folder.write_json(marker, {"host": socket.gethostname(), "process": os.getpid(), "renewed": time.time()})
+
+
+@contextmanager
+def _locked(folder: Folder, marker: str) -> Iterator[None]:
+    Path(folder.root).mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(folder.path(LOCK), thread_local=False).acquire(blocking=False)
+    except Timeout:
+        raise _busy(folder) from None
+    with held, _marked(folder, marker):
+        yield
+
+
+@contextmanager
+def _leased(folder: Folder, marker: str) -> Iterator[None]:
+    """Sign first and look second: of two writers that start together, at least one sees the other."""
+    with _marked(folder, marker):
+        if any(_is_alive(folder, rival) for rival in _rivals(folder, marker)):
+            raise _busy(folder, f", or, if that run was killed, try again in {LEASE_SECONDS} seconds")
+        done = threading.Event()
+        renewal = threading.Thread(target=_renew, args=(folder, marker, done), daemon=True)
+        renewal.start()
+        try:
+            yield
+        finally:
+            done.set()
+            renewal.join()
+
+
+def _renew(folder: Folder, marker: str, done: threading.Event) -> None:
+    while not done.wait(LEASE_SECONDS / 6):
+        with suppress(OSError, RunError):  # the next renewal may get through
+            if not folder.has(marker):
+                return
+            _sign(folder, marker)
+
+
+def _is_alive(folder: Folder, marker: str) -> bool:
+    try:
+        return bool(time.time() - folder.read_json(marker)["renewed"] < LEASE_SECONDS)
+    except FileNotFoundError:
+        return False
