@@ -1,0 +1,69 @@
+"""Picking cases out of a stored table by their keys and swept parameters."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from stratsim.errors import InputError, unknown
+from stratsim.results.wording import Row, listed, missing, printable
+
+
+def select(rows: Sequence[Row], wanted: Mapping[str, Any], keys: Sequence[str]) -> list[Row]:
+    """The rows whose keys have the wanted value, or one of a list of values. None asks for any."""
+    chosen = list(rows)
+    for key, value in wanted.items():
+        if value is None:
+            continue
+        if key not in keys:
+            raise unknown("key", key, keys)
+        values = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+        known = distinct(chosen, key)
+        if absent := [one for one in values if one not in known]:
+            raise _no_such(key, absent[0], known)
+        chosen = [row for row in chosen if row[key] in values]
+    return chosen
+
+
+def _no_such(key: str, value: object, known: list[Any]) -> InputError:
+    if isinstance(value, str) and all(isinstance(one, str) for one in known):
+        return unknown(key, value, known)
+    return InputError(f"no case has {key} = {value!r}; there are {listed(known, 12)}")
+
+
+def select_one(rows: Sequence[Row], wanted: Mapping[str, Any], keys: Sequence[str]) -> Row:
+    """The single case that `wanted` names; the error says which keys are still open."""
+    chosen = select(rows, wanted, keys)
+    if len(chosen) != 1:
+        choices = "; ".join(f"{key}= one of {listed(distinct(chosen, key))}" for key in varying(chosen, keys))
+        raise InputError(f"{len(chosen):,} cases match; narrow them to one with {choices}")
+    if failed(chosen[0]):
+        raise InputError(f"this case failed and has no results: {printable(chosen[0]['error'])}")
+    return chosen[0]
+
+
+def distinct(rows: Iterable[Row], key: str) -> list[Any]:
+    """The values of a column, in order of first appearance."""
+    return list(dict.fromkeys(row[key] for row in rows))
+
+
+def varying(rows: Sequence[Row], keys: Iterable[str]) -> list[str]:
+    return [key for key in keys if len(distinct(rows, key)) > 1]
+
+
+def grouped(rows: Iterable[Row], keys: Sequence[str]) -> list[list[Row]]:
+    """Rows that agree on `keys`, in order of first appearance."""
+    groups: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        groups.setdefault(tuple(row[key] for key in keys), []).append(row)
+    return list(groups.values())
+
+
+def failed(row: Row) -> bool:
+    return not missing(row.get("error")) and bool(row["error"])
+
+
+def naming_keys(manifest: Row) -> list[str]:
+    """The columns that tell a reader which case a row is: parameters stand in for the sweep point."""
+    keys: list[str] = []
+    for key in manifest.get("keys", ["rule"]):
+        keys += (manifest.get("parameters") or [key]) if key == "point" else [key]
+    return keys

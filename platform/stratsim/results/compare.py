@@ -1,0 +1,87 @@
+"""The paired difference in improvement between two cases.
+
+Every case stores its improvement summed over the same fixed batches of agents, and I(f) under the same draws
+of the fit. With batch sums S_b of n_b agents, r_b = (S_b - n_b I) / N is batch b's share of the error in I,
+and over B batches
+
+    var(I_a - I_b) = B / (B - 1) * sum_b (r_ab - r_bb)^2  +  var over draws of (I_a - I_b).
+"""
+
+import math
+from dataclasses import asdict, dataclass
+from functools import reduce
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from scipy.special import stdtrit
+
+from stratsim.errors import InputError
+from stratsim.results.cases import naming_keys, varying
+from stratsim.results.store import StoredRun
+from stratsim.results.wording import Row, case_name, interval, number, signed
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """I(a) - I(b), its standard error and its 95% interval."""
+
+    a: str
+    b: str
+    difference: float
+    difference_se: float
+    difference_low: float
+    difference_high: float
+
+    @property
+    def better(self) -> str | None:
+        """The case that brings more improvement, or None if the interval holds zero."""
+        return self.a if self.difference_low > 0 else self.b if self.difference_high < 0 else None
+
+    def __str__(self) -> str:
+        span = interval(asdict(self), "difference")
+        if self.better is None:
+            return (
+                f"On the same people, {self.a} and {self.b} cannot be told apart: "
+                f"their I(f) differs by {signed(self.difference)} (95% interval {span})."
+            )
+        side = "higher" if self.difference > 0 else "lower"
+        return (
+            f"On the same people, I(f) is {number(abs(self.difference))} {side} under {self.a} "
+            f"than under {self.b} (95% interval of the difference {span})."
+        )
+
+
+def compare(stored: StoredRun, a: Row, b: Row) -> Comparison:
+    first, second = _statistics(stored, a), _statistics(stored, b)
+    batches = int(np.count_nonzero(np.add(first["batch_counts"], second["batch_counts"])))
+    if batches < 2:
+        raise InputError("too few agents to give an interval for the difference; run more with --agents")
+    sampling = batches / (batches - 1) * float(np.sum((_errors(first) - _errors(second)) ** 2))
+    se = math.sqrt(sampling + _fit_variance(first, second))
+    difference, half = a["improvement"] - b["improvement"], float(stdtrit(batches - 1, 0.975)) * se
+    keys = varying([a, b], naming_keys(stored.manifest)) or ["rule"]
+    return Comparison(
+        case_name(a, keys), case_name(b, keys), difference, se, difference - half, difference + half
+    )
+
+
+def _statistics(stored: StoredRun, case: Row) -> Row:
+    table = stored.table("statistics")
+    matches = (pc.equal(table[key], case[key]) for key in stored.manifest["keys"])
+    row: Row = table.filter(reduce(pc.and_, matches)).to_pylist()[0]
+    return row
+
+
+def _errors(statistics: Row) -> NDArray[np.float64]:
+    sums, counts = np.array(statistics["batch_sums"], float), np.array(statistics["batch_counts"], float)
+    errors: NDArray[np.float64] = (sums - counts * sums.sum() / counts.sum()) / counts.sum()
+    return errors
+
+
+def _fit_variance(first: Row, second: Row) -> float:
+    """Draws pair up only within one fitted model; those of different models are independent."""
+    a, b = (np.array(row.get("fit_draws") or [0.0, 0.0]) for row in (first, second))
+    if len(a) == len(b) and not varying([first, second], {"scenario", "variant", "replicate"} & set(first)):
+        return float(np.var(a - b, ddof=1))
+    return float(np.var(a, ddof=1) + np.var(b, ddof=1))

@@ -1,0 +1,93 @@
+"""Results as plain text for a terminal. Nothing here needs pandas."""
+
+import textwrap
+import unicodedata
+from collections.abc import Container, Iterator, Sequence
+from typing import TYPE_CHECKING
+
+from stratsim.results.cases import distinct, failed, naming_keys
+from stratsim.results.tabulate import Grid, group_columns, summary_columns, tabulate
+from stratsim.results.wording import Row, case_name, counted, printable
+
+if TYPE_CHECKING:
+    from stratsim.results.results import Results
+
+MOST_ROWS = 60
+MOST_ERRORS = 5
+PROSE_WIDTH = 100
+
+
+def summary_text(results: "Results") -> str:
+    """What `stratsim run` prints: the table, the table by group, the finding, the notes and the folder."""
+    keys = naming_keys(results.manifest)
+    rows = results.records("summary")
+    blocks = [
+        subtitle(results.manifest),
+        grid_text(tabulate(rows, summary_columns(keys), MOST_ROWS), "summary") if rows else "",
+        *_group_tables(results.records("by_group"), keys),
+        "\n".join(_paragraph(finding) for finding in results.headline),
+        "\n".join(_paragraph(f"Note: {note}") for note in [*results.notes, *failures(rows, keys)]),
+        f"Stored in {printable(results.location)}",
+    ]
+    return "\n\n".join(filter(None, blocks))
+
+
+def subtitle(manifest: Row) -> str:
+    """The scenario, its size and what I(f) measures, on one line."""
+    facts = [counted(manifest["agents"], "agent")] if manifest.get("agents") else []
+    facts += [f"seed {manifest['seed']}"] if "seed" in manifest else []
+    line = f"{printable(manifest.get('name', 'results'))}: {', '.join(facts)}."
+    if manifest.get("label"):
+        direction = "fall" if manifest.get("prefer") == "lower" else "rise"
+        line += f" I(f) is the mean {direction} in {printable(manifest['label'])}."
+    return line
+
+
+def failures(rows: Sequence[Row], keys: Sequence[str]) -> list[str]:
+    """One sentence for each of the first failed cases."""
+    broken = [row for row in rows if failed(row)]
+    lines = [f"{case_name(row, keys)} failed: {row['error']}" for row in broken[:MOST_ERRORS]]
+    if len(broken) > MOST_ERRORS:
+        lines.append(f"{len(broken):,} cases failed in all; the summary's error column has each reason.")
+    return lines
+
+
+def _group_tables(rows: Sequence[Row], keys: Sequence[str]) -> Iterator[str]:
+    for group in distinct(rows, "group"):
+        members = [row for row in rows if row["group"] == group]
+        grid = tabulate(members, group_columns(keys, group), MOST_ROWS)
+        yield f"By {printable(group)}:\n{grid_text(grid, 'by_group')}"
+
+
+def _paragraph(sentence: str) -> str:
+    line = printable(" ".join(sentence.split()))
+    return textwrap.fill(line, PROSE_WIDTH, break_long_words=False, break_on_hyphens=False)
+
+
+def grid_text(grid: Grid, table: str) -> str:
+    rest = f"\n... and {counted(grid.omitted, 'more row')} in {table}.arrow" if grid.omitted else ""
+    return text_table(grid.header, grid.rows, grid.left) + rest
+
+
+def text_table(header: Sequence[str], rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
+    """Cells in aligned columns under a ruled header: those numbered in `left` flush left, the rest right."""
+    lines = [[printable(cell) for cell in line] for line in (header, *rows)]
+    widths = [max(map(_width, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    return "\n".join(
+        "  ".join(_pad(cell, widths[index], index in left) for index, cell in enumerate(line)).rstrip()
+        for line in lines
+    )
+
+
+def _pad(cell: str, width: int, left: bool) -> str:
+    padding = " " * (width - _width(cell))
+    return cell + padding if left else padding + cell
+
+
+def _width(cell: str) -> int:
+    """Terminal cells taken: two for an East Asian wide character, none for a combining mark."""
+    return sum(
+        2 if unicodedata.east_asian_width(letter) in "WF" else not unicodedata.combining(letter)
+        for letter in cell
+    )

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.results.written import write_run
+
+
+def test_the_interval_is_that_of_the_per_agent_differences(tmp_path):
+    results, rows = write_run(tmp_path, rules="abcd", agents=20_000, kept=0)
+    paired = rows["a"]["improvement"] - rows["d"]["improvement"]
+    found = results.compare("a", "d")
+    assert found.difference == pytest.approx(paired.mean())
+    assert found.difference_se == pytest.approx(paired.sem(), rel=0.15)
+    assert found.difference_se < results.case("a")["improvement_se"]
+    assert found.better == results.compare("d", "a").better == "a"
+
+
+def test_a_rule_does_not_differ_from_itself(school):
+    found = school[0].compare("test", "test")
+    assert (found.difference_low, found.difference_high, found.better) == (0, 0, None)
+    assert "cannot be told apart" in str(found)
