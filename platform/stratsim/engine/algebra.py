@@ -1,0 +1,86 @@
+"""Questions about expressions, and ways to rewrite them."""
+
+from collections.abc import Callable, Collection, Iterable, Mapping
+
+from stratsim.engine.nodes import ONE, ZERO, Node, Value, apply, as_node, walk, where
+
+
+def leaves(roots: Iterable[Node], op: str) -> list[Node]:
+    """The nodes of one kind ("symbol", "amount", "noise", "call") under the roots, in order of appearance."""
+    return [node for node in walk(roots) if node.op == op]
+
+
+def names(*roots: Node) -> list[str]:
+    """The variables that the expressions read."""
+    return [node.value for node in leaves(roots, "symbol")]
+
+
+class Rewriter:
+    """Replaces nodes throughout expressions, remembering what it has already rewritten.
+
+    `replace` is applied once, all at the same time. `define` gives a leaf's definition, or None, and the
+    definition is rewritten in turn. A call whose arguments change runs only where `when` holds.
+    """
+
+    def __init__(
+        self,
+        replace: Mapping[Node, Value] | None = None,
+        define: Callable[[Node], Node | None] | None = None,
+        when: Node = ONE,
+    ) -> None:
+        self.done = {old: as_node(new) for old, new in (replace or {}).items()}
+        self._define, self._when = define, when
+
+    def __call__(self, root: Node) -> Node:
+        done, stack = self.done, [root]
+        while stack:
+            node = stack[-1]
+            if node in done:
+                stack.pop()
+                continue
+            definition = self._define(node) if self._define and not node.args else None
+            parts = node.args if definition is None else (definition,)
+            if waiting := [part for part in parts if part not in done]:
+                stack += waiting
+            else:
+                done[node] = self._rebuild(node) if definition is None else done[definition]
+        return done[root]
+
+    def _rebuild(self, node: Node) -> Node:
+        args = tuple([self.done[arg] for arg in node.args])
+        if args == node.args:
+            return node
+        if node.op == "call":
+            args = (where(self._when, args[0], 0), *args[1:])
+        return apply(node.op, *args) if node.value is None else Node(node.op, args, node.value)
+
+
+def substitute(root: Node, replace: Mapping[Node, Value], when: Node = ONE) -> Node:
+    return Rewriter(replace, when=when)(root)
+
+
+def slopes(root: Node, unknowns: Collection[Node]) -> dict[Node, Node] | None:
+    """The coefficient of each unknown that appears, if the expression is affine in them; otherwise None.
+
+    Coefficients may read anything but the unknowns. The intercept is the expression with the unknowns at 0.
+    """
+    found: dict[Node, dict[Node, Node]] = {unknown: {unknown: ONE} for unknown in unknowns}
+    for node in walk([root], skip=lambda node: node in unknowns):
+        parts = [found[arg] for arg in node.args]
+        if not any(parts):
+            found[node] = {}
+        elif node.op == "add":
+            found[node] = parts[0] | {u: parts[0].get(u, ZERO) + w for u, w in parts[1].items()}
+        elif node.op == "mul" and not all(parts):
+            factor = node.args[1] if parts[0] else node.args[0]
+            found[node] = {u: factor * w for u, w in (parts[0] or parts[1]).items()}
+        elif node.op == "div" and not parts[1]:
+            found[node] = {u: w / node.args[1] for u, w in parts[0].items()}
+        elif node.op == "where" and not parts[0]:
+            yes, no = parts[1:]
+            found[node] = {u: where(node.args[0], yes.get(u, ZERO), no.get(u, ZERO)) for u in yes | no}
+        elif node.op == "settle":
+            found[node] = parts[0]
+        else:
+            return None
+    return {unknown: slope for unknown, slope in found[root].items() if slope is not ZERO}
