@@ -5,34 +5,56 @@ runs what the driver would have run. Everything else travels by name.
 """
 
 import io
+import pickle
 import pkgutil
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 from importlib.machinery import EXTENSION_SUFFIXES
-from pathlib import Path
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 from ray import cloudpickle
 
+from stratsim.cluster.sources import Sources, users_place
+
 
 class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
-    def reducer_override(self, value: object) -> Any:
-        """A Numba function pickles itself by value, and would compile again instead of reading its cache."""
-        if type(value).__name__ == "CPUDispatcher":
-            module, name = value.__module__, getattr(value, "__qualname__", "")
-            is_named = getattr(sys.modules.get(module), name, None) is value
-            if is_named and module != "__main__" and not _is_users(module.partition(".")[0]):
-                return pkgutil.resolve_name, (f"{module}:{name}",)
+    def __init__(self, sink: io.BytesIO) -> None:
+        super().__init__(sink, protocol=5)
+        self.sources = Sources()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, FunctionType) and _is_users(value.__module__):
+            self.sources.add_imports(value.__code__)
+        elif _is_installed_kernel(value):
+            return pkgutil.resolve_name, (f"{value.__module__}:{value.__qualname__}",)
         return super().reducer_override(value)
+
+
+def _is_installed_kernel(value: Any) -> bool:
+    """A Numba function pickles itself by value, and would compile again instead of reading its cache."""
+    return (
+        type(value).__name__ == "CPUDispatcher"
+        and not _is_users(value.__module__)
+        and getattr(sys.modules.get(value.__module__), value.__qualname__, None) is value
+    )
 
 
 def dumps(value: object) -> bytes:
     sink = io.BytesIO()
-    _Pickler(sink, protocol=5).dump(value)
+    pickler = _Pickler(sink)
+    pickler.dump(value)
+    pickle.dump(pickler.sources if pickler.sources.paths else None, sink)
     return sink.getvalue()
+
+
+def loads_on_worker(data: bytes) -> Any:
+    source = io.BytesIO(data)
+    value = pickle.load(source)
+    if sources := pickle.load(source):
+        sources.install()
+    return value
 
 
 @contextmanager
@@ -49,31 +71,23 @@ def users_code_by_value() -> Iterator[None]:
             cloudpickle.unregister_pickle_by_value(module)
 
 
+def _is_users(module: str | None) -> bool:
+    return module in (None, "__main__") or users_place(str(module).partition(".")[0]) is not None
+
+
 def _users_modules() -> list[ModuleType]:
-    loaded = {name: module for name, module in list(sys.modules.items()) if isinstance(module, ModuleType)}
-    own = {name: module for name, module in loaded.items() if _is_users(name.partition(".")[0])}
-    compiled = {
-        name.partition(".")[0]
-        for name, module in own.items()
-        if (vars(module).get("__file__") or "").endswith(tuple(EXTENSION_SUFFIXES))
-    }
+    """Those loaded, except packages with compiled parts, which cannot travel."""
+    packages: dict[str, list[ModuleType]] = {}
+    for name, module in list(sys.modules.items()):
+        if isinstance(module, ModuleType) and vars(module).get("__name__") == name:
+            packages.setdefault(name.partition(".")[0], []).append(module)
     return [
         module
-        for name, module in own.items()
-        if name.partition(".")[0] not in compiled and module.__name__ == name
+        for package, modules in packages.items()
+        if users_place(package) and not any(map(_is_compiled, modules))
+        for module in modules
     ]
 
 
-def _is_users(package: str) -> bool:
-    """Whether a top-level module or package lies outside every folder of installed packages."""
-    if package in ("stratsim", "__main__") or package in sys.stdlib_module_names:
-        return False
-    attributes = getattr(sys.modules.get(package), "__dict__", {})
-    place = next(iter(attributes.get("__path__") or ()), None) or attributes.get("__file__")
-    return isinstance(place, str) and not _holds_installed_packages(place)
-
-
-@cache
-def _holds_installed_packages(place: str) -> bool:
-    folder = Path(place).parent
-    return not {"site-packages", "dist-packages"}.isdisjoint(folder.parts) or any(folder.glob("*.dist-info"))
+def _is_compiled(module: ModuleType) -> bool:
+    return (vars(module).get("__file__") or "").endswith(tuple(EXTENSION_SUFFIXES))

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from traceback import TracebackException
 from typing import Any, Self
 
-from stratsim.cluster.shipping import dumps
+from stratsim.cluster.shipping import dumps, loads_on_worker
 from stratsim.errors import RunError
 from stratsim.version import __version__
 
@@ -53,10 +53,10 @@ class Worker:
         self._job: Callable[[Any], Any]
 
     def load(self, job: bytes) -> bytes | Failure:
-        return _reply(lambda: setattr(self, "_job", pickle.loads(job)))
+        return _reply(lambda: setattr(self, "_job", loads_on_worker(job)))
 
     def run(self, unit: bytes) -> bytes | Failure:
-        return _reply(lambda: self._job(pickle.loads(unit)))
+        return _reply(lambda: self._job(loads_on_worker(unit)))
 
 
 def _reply(compute: Callable[[], object]) -> bytes | Failure:

@@ -8,7 +8,7 @@ import os
 import shutil
 import time
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -139,11 +139,11 @@ class StoredRun:
             raise InputError(f"the run in {self.location} has no table {name!r}")
         return self.read(f"{name}.arrow")
 
-    def read(self, name: str) -> pa.Table:
+    def read(self, name: str, columns: Collection[str] | None = None) -> pa.Table:
         """One of the listed files, memory-mapped if it is on a disk."""
         self._require([name])
         try:
-            return self.folder.read_table(name)
+            return self.folder.read_table(name, columns)
         except pa.ArrowInvalid as error:
             raise RunError(f"the run in {self.location} is damaged: {name}: {error}") from None
 

@@ -3,7 +3,7 @@
 import json
 import os
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -88,9 +88,16 @@ class Folder:
         with self.filesystem.open_input_stream(self.path(name)) as source:
             return json.loads(source.read())
 
-    def read_table(self, name: str) -> pa.Table:
+    def read_table(self, name: str, columns: Collection[str] | None = None) -> pa.Table:
+        """The whole file, or those of `columns` that it has."""
         with self.filesystem.open_input_file(self.path(name)) as source:
-            return pa.ipc.open_file(source).read_all()
+            reader = pa.ipc.open_file(source)
+            if columns is None:
+                return reader.read_all()
+            fields = [index for index, column in enumerate(reader.schema.names) if column in columns]
+            if self.is_local or not fields:  # a mapped file is read only where it is touched
+                return reader.read_all().select(fields)
+            return pa.ipc.open_file(source, options=pa.ipc.IpcReadOptions(included_fields=fields)).read_all()
 
     def write_bytes(self, name: str, data: bytes) -> None:
         with self._writing(name) as sink:
