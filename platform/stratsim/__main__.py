@@ -1,0 +1,5 @@
+import sys
+
+from stratsim.cli import main
+
+sys.exit(main())

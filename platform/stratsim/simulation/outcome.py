@@ -1,0 +1,88 @@
+"""What follows from a response: the counterfactual, the rule's decision and the improvement."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from stratsim.causal.model import Model, spreads
+from stratsim.engine.algebra import substitute
+from stratsim.engine.distributions import chance
+from stratsim.engine.nodes import TRUTHS, ZERO, Node, settle, symbol
+from stratsim.strategy.actions import as_seen, moves
+from stratsim.strategy.problem import Response
+from stratsim.strategy.respond import Behaviour
+from stratsim.strategy.rules import Rule
+
+
+@dataclass(frozen=True, eq=False)
+class Label:
+    """The variable that should improve; `sign` is -1 if lower is better."""
+
+    model: Model
+    name: str
+    sign: int = 1
+
+    @property
+    def node(self) -> Node:
+        return symbol(self.name)
+
+    @cached_property
+    def chance(self) -> Node | None:
+        """p or z, for a label that is bernoulli(p) or bernoulli(sigmoid(z))."""
+        return chance(self.model.variables[self.name].equation)
+
+    @cached_property
+    def _pilot(self) -> np.ndarray:
+        return self.model.pilot([self.node if self.chance is None else self.chance])
+
+    @cached_property
+    def is_binary(self) -> bool:
+        return self.chance is not None or bool(np.isin(self._pilot, (0, 1)).all())
+
+    def gain(self, after: Node, before: Node) -> Node:
+        """How much better the label, or its chance, has become; round-off is no change."""
+        if after is before:
+            return ZERO
+        if after.op not in TRUTHS and not (after.op == "settle" and after.args[1] is before):
+            after = settle(after, before, spreads(self._pilot)[0])
+        return after - before if self.sign > 0 else before - after
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """Expressions for the response's candidates; for everyone else nothing changes.
+
+    `after` has the variables that can change, and `seen` what the rule sees in place of each symbol.
+    The sign of `lift` says whether a mover improved, gamed or was harmed.
+    """
+
+    rule: Rule
+    response: Response
+    after: Mapping[str, Node]
+    seen: Mapping[Node, Node]
+    score: Node
+    improvement: Node
+    lift: Node
+
+    def accepts(self, score: Node) -> Node:
+        return ZERO if self.rule.threshold is None else score >= self.rule.threshold
+
+    def later(self, node: Node) -> Node:
+        """An expression of the variables, at their real values after the response."""
+        changed = {symbol(name): value for name, value in self.after.items()}
+        return substitute(node, changed, self.response.candidates)
+
+
+def follow(label: Label, behaviour: Behaviour, rule: Rule, response: Response) -> Outcome:
+    """Play out a response in the label's model, with each agent's own noise."""
+    when = response.candidates
+    made = moves(behaviour.actions, response.amounts, response.taken)
+    after = label.model.counterfactual(made, behaviour.intervention, when)
+    seen = as_seen(behaviour.actions, response.amounts, after)
+    lift = improvement = label.gain(after.get(label.name, label.node), label.node)
+    if label.chance is not None and label.name not in made:
+        changed = {symbol(name): value for name, value in after.items()}
+        lift = label.gain(substitute(label.chance, changed, when), label.chance)
+    return Outcome(rule, response, after, seen, substitute(rule.score, seen, when), improvement, lift)

@@ -1,0 +1,187 @@
+"""The compiled work of showing some rules to a range of agents."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from stratsim.engine.algebra import Rewriter
+from stratsim.engine.nodes import BIN, ONE, Node, symbol
+from stratsim.engine.program import Binned, Column, Floats, Output, Program, Request, Sum
+from stratsim.errors import located
+from stratsim.simulation import finite
+from stratsim.simulation.columns import Field, Layout
+from stratsim.simulation.measures import NOTHING, measures
+from stratsim.simulation.outcome import Outcome, follow
+from stratsim.simulation.scenario import Scenario
+from stratsim.simulation.statistics import EVERYONE, Cell, Partition, Statistics, merge
+from stratsim.strategy.problem import Response
+from stratsim.strategy.respond import respond
+from stratsim.strategy.rules import Rule
+
+Recorder = Callable[[str | None, int, pa.Table], None]
+"""Takes a rule's name (None for the population), the first agent's id and a block of rows."""
+
+_BLOCK = 2**16
+_VALUES_AT_ONCE = 2**24
+_RULES_AT_ONCE = 64
+
+
+class Plan:
+    """Rules share each tile of agents, which is drawn once. Statistics do not depend on what is recorded.
+
+    `responses` replace the solvers' own; amounts that are left open in them are given to `run`.
+    """
+
+    def __init__(
+        self, scenario: Scenario, rules: Sequence[Rule], responses: Sequence[Response] = (), round_: int = 0
+    ) -> None:
+        self.scenario = scenario
+        self.bind = scenario.model.population(scenario.seed, round_)
+        self.outcomes = [
+            self._follow(rule, responses[k] if responses else None) for k, rule in enumerate(rules)
+        ]
+        self.block = block_size(scenario)
+        self._passes: dict[bool, list[_Pass]] = {}
+
+    def _follow(self, rule: Rule, response: Response | None) -> Outcome:
+        scenario = self.scenario
+        with located(f"rules.{rule.name}"):
+            response = response or respond(scenario.model, scenario.behaviour, rule)
+            return follow(scenario.target, scenario.behaviour, rule, response)
+
+    def __str__(self) -> str:
+        return "\n".join(str(each.program) for each in self.passes(False))
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout(self.scenario)
+
+    @cached_property
+    def _groups(self) -> Program:
+        return Program([self.bind(symbol(name)) for name in self.scenario.groups])
+
+    def passes(self, recording: bool) -> list["_Pass"]:
+        """The rules, in as few programs as keep a block's columns small."""
+        if recording not in self._passes:
+            actions, variables = len(self.scenario.behaviour.actions), len(self.scenario.model.variables)
+            width = recording * (8 + actions + 2 * variables) + 2 * (actions + 2)
+            size = min(max(_VALUES_AT_ONCE // (self.block * width), 1), _RULES_AT_ONCE)
+            if not recording and all(
+                o.response.solver in ("closed form", "separable") for o in self.outcomes
+            ):
+                size = _RULES_AT_ONCE
+            self._passes[recording] = [
+                _Pass(self, self.outcomes[k : k + size], recording, with_population=k == 0)
+                for k in range(0, len(self.outcomes), size)
+            ]
+        return self._passes[recording]
+
+    def run(
+        self,
+        agents: range,
+        record: Recorder | None = None,
+        keep: float = float("inf"),
+        inputs: Mapping[Node, Floats] | None = None,
+    ) -> list[Statistics]:
+        """Each rule's statistics. Agents whose id is below `keep` are given to `record`, block by block."""
+        cells: tuple[Cell, ...] = ()
+        for start in range(agents.start, agents.stop, self.block):
+            block = range(start, min(start + self.block, agents.stop))
+            rows = slice(start - agents.start, block.stop - agents.start)
+            kept = int(max(min(keep - start, len(block)), 0)) if record else 0
+            part = self._block(
+                block, {node: column[rows] for node, column in (inputs or {}).items()}, kept, record
+            )
+            if cells:
+                cells, sums = merge([(cells, sums), part[:2]])
+                batches = batches + part[2]
+            else:
+                cells, sums, batches = part
+        names = [names for each in self.passes(bool(kept)) for names in each.names]
+        by_rule = np.split(sums, np.cumsum([len(each) for each in names[:-1]]), axis=1)
+        return [Statistics(*row) for row in zip(names, [cells] * len(names), by_rule, batches, strict=True)]
+
+    def _block(
+        self, agents: range, inputs: Mapping[Node, Floats], kept: int, record: Recorder | None
+    ) -> tuple[tuple[Cell, ...], Floats, Floats]:
+        """Cells, the sums of all rules side by side, and batches of shape (rules, 2, 256)."""
+        groups, partition = self.scenario.groups, None
+        if groups:
+            partition = Partition(groups, self._groups.run(len(agents), agents.start).columns)
+        sums, batches = [], []
+        for each in self.passes(bool(kept)):
+            output = each.program.run(
+                len(agents), agents.start, inputs, partition.rows if partition else None
+            )
+            if not np.isfinite(output.sums).all():
+                finite.refuse(self.scenario, each.outcomes, self.bind, agents, inputs)
+            sums.append(each.measure(output.sums))
+            batches.append(output.binned[each.batches])
+            for name, table in each.tables(output, agents[:kept]) if record and kept else ():
+                record(name, agents.start, table)
+        joined = np.concatenate(sums, axis=1)
+        return *(partition.margins(joined) if partition else ((EVERYONE,), joined)), np.concatenate(batches)
+
+
+def block_size(scenario: Scenario) -> int:
+    """How many agents are run, and stored, at a time: a power of two, smaller for very wide models."""
+    fitting = _VALUES_AT_ONCE // (4 * len(scenario.model.variables))
+    return min(max(1 << fitting.bit_length() >> 1, 1024), _BLOCK)
+
+
+class _Pass:
+    """One program, and where each measure and column is found in its output."""
+
+    def __init__(
+        self, plan: Plan, outcomes: Sequence[Outcome], recording: bool, with_population: bool
+    ) -> None:
+        scenario, self.outcomes = plan.scenario, outcomes
+        self._bind: Rewriter = plan.bind
+        self._requests: list[Request] = []
+        self._slots: dict[type, dict[tuple[Node, ...], int]] = {Sum: {}, Binned: {}, Column: {}}
+        self._fields: dict[str | None, dict[str, tuple[Field, int]]] = {}
+        self.names: list[tuple[str, ...]] = []
+        terms, batches = [], []
+        batch = scenario.model.table.row if scenario.model.table else BIN
+        counted = [self._ask(each) for each in (Sum(ONE), NOTHING, NOTHING)]
+        for probe in finite.population_probes(scenario) if with_population else ():
+            self._ask(probe)
+        if recording and with_population:
+            self._store(None, plan.layout.population())
+        for outcome in outcomes:
+            found = measures(outcome, scenario.target, scenario.payoff)
+            self.names.append(("agents", *found))
+            for measure in found.values():
+                self._ask(measure.everyone)
+            terms += [counted, *([self._ask(part) for part in measure] for measure in found.values())]
+            improvement = Binned(outcome.improvement, batch, outcome.response.candidates)
+            batches.append([self._ask(Binned(ONE, batch)), self._ask(improvement)])
+            for probe in finite.outcome_probes(scenario, outcome):
+                self._ask(probe)
+            if recording:
+                self._store(outcome.rule.name, plan.layout.outcomes(outcome))
+        self._terms, self.batches = np.array(terms).T, np.array(batches)
+        self.program = Program(self._requests)
+
+    def _ask(self, request: Request) -> int:
+        """The request's position among the answers of its kind; equal requests share one."""
+        slots = self._slots[type(request)]
+        if request not in slots:
+            slots[request] = len(slots)
+            self._requests.append(type(request)(*map(self._bind, request)))
+        return slots[request]
+
+    def _store(self, name: str | None, fields: Mapping[str, Field]) -> None:
+        self._fields[name] = {column: (field, self._ask(field.column)) for column, field in fields.items()}
+
+    def measure(self, sums: Floats) -> Floats:
+        everyone, gained, lost = self._terms
+        return sums[:, everyone] + (sums[:, gained] - sums[:, lost])
+
+    def tables(self, output: Output, agents: range) -> Iterator[tuple[str | None, pa.Table]]:
+        ids = pa.array(np.arange(agents.start, agents.stop, dtype=np.int64))
+        for name, fields in self._fields.items():
+            arrays = {c: field.array(output.columns[k, : len(agents)]) for c, (field, k) in fields.items()}
+            yield name, pa.table({"agent": ids, **arrays})
