@@ -1,0 +1,1 @@
+"""Fitted models and scorecards, read into expressions and tree ensembles."""

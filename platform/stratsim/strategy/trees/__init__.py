@@ -1,0 +1,1 @@
+"""Tree ensembles, and the exact search for best responses to them."""
