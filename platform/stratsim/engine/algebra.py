@@ -1,6 +1,7 @@
 """Questions about expressions, and ways to rewrite them."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping
+from operator import is_
 
 from stratsim.engine.nodes import ONE, ZERO, Node, Value, apply, as_node, walk, where
 
@@ -33,22 +34,21 @@ class Rewriter:
 
     def __call__(self, root: Node) -> Node:
         done, stack = self.done, [root]
-        while stack:
+        while root not in done:
             node = stack[-1]
-            if node in done:
-                stack.pop()
-                continue
-            definition = self._define(node) if self._define and not node.args else None
-            parts = node.args if definition is None else (definition,)
-            if waiting := [part for part in parts if part not in done]:
-                stack += waiting
+            definition = None if node.args or not self._define else self._define(node)
+            for part in node.args if definition is None else (definition,):
+                if part not in done:
+                    stack.append(part)
+                    break
             else:
                 done[node] = self._rebuild(node) if definition is None else done[definition]
+                stack.pop()
         return done[root]
 
     def _rebuild(self, node: Node) -> Node:
-        args = tuple([self.done[arg] for arg in node.args])
-        if args == node.args:
+        args = tuple(map(self.done.__getitem__, node.args))
+        if all(map(is_, args, node.args)):
             return node
         if node.op == "call":
             args = (where(self._when, args[0], 0), *args[1:])

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from stratsim.engine.instructions import FIRST, OPERANDS, REGISTER, TARGET, Op
 from stratsim.engine.lanes import BYTES
-from stratsim.engine.nodes import ONE, Node, walk
+from stratsim.engine.nodes import ONE, ZERO, Node, walk
 
 
 class Sink(NamedTuple):
@@ -50,7 +50,8 @@ class Code:
         return "\n".join(lines)
 
 
-_SINKS = (Op.STORE, Op.SUM, Op.BINNED, Op.SELECT)
+_SINKS = frozenset({Op.STORE, Op.SUM, Op.SUM_LT, Op.SUM_LE, Op.BINNED, Op.SELECT})
+_CHEAPER_THAN_GATHERING = frozenset({"add", "mul", "lt", "le", "min", "max", "abs"})
 
 
 def _arity(op: Op) -> int:
@@ -58,7 +59,15 @@ def _arity(op: Op) -> int:
         return op.value
     if op in (Op.AGENT, Op.BIN, Op.UNIFORM, Op.GAMMA, Op.LOAD):
         return 0
-    return 3 if op in (Op.WHERE, Op.SETTLE) else 2 if op <= Op.MAX or op >= Op.SUM else 1
+    if op in (Op.WHERE, Op.SETTLE, Op.SUM_LT, Op.SUM_LE):
+        return 3
+    return 4 if op is Op.SELECT else 2 if op <= Op.MAX or op >= Op.SUM else 1
+
+
+def _two_tests(condition: Node) -> tuple[Node, ...]:
+    """(a, b, c, d) such that the condition holds where a < b and c < d."""
+    parts = condition.args if condition.op == "mul" else (condition, ONE)
+    return tuple(side for part in parts for side in (part.args if part.op == "lt" else (ZERO, part)))
 
 
 @dataclass(eq=False, slots=True)
@@ -87,11 +96,13 @@ class _Assembler:
     def sink(self, sink: Sink) -> None:
         selected = sink.when is not ONE
         if selected and sink.when is not self.selection:
-            self._emit(_Step(Op.SELECT, False, [self.value(sink.when, False)]))
+            self._emit(_Step(Op.SELECT, False, [self.value(arg, False) for arg in _two_tests(sink.when)]))
             self.selection, self.narrow = sink.when, {}
-        self._emit(
-            _Step(sink.op, selected, [self.value(arg, selected) for arg in sink.args], target=sink.target)
-        )
+        op, args = sink.op, sink.args
+        if op is Op.SUM and args[0].op in ("lt", "le"):
+            op, args = Op[f"SUM_{args[0].op.upper()}"], (*args[0].args, args[1])
+        narrow = [selected, selected and op is not Op.BINNED, selected]
+        self._emit(_Step(op, selected, list(map(self.value, args, narrow)), target=sink.target))
 
     def value(self, root: Node, selected: bool) -> _Step | float:
         """Emit whatever is still missing to have the root in a register."""
@@ -100,16 +111,18 @@ class _Assembler:
             node = stack[-1]
             if node in done or node.op == "constant":
                 stack.pop()
-            elif selected and (node in self.everyone or not node.args):
+                continue
+            terms = [] if node in self.loaded else self._terms(node, selected)
+            args = [arg for _, arg in terms] or node.args
+            waiting = [arg for arg in args if arg not in done and arg.op != "constant"]
+            cheap = not waiting and node.op in _CHEAPER_THAN_GATHERING and node not in self.loaded
+            if selected and not cheap and (node in self.everyone or not node.args):
                 done[node] = self._emit(_Step(Op.GATHER, True, [self.value(node, False)]))
             elif node in self.loaded:
                 done[node] = self._emit(_Step(Op.LOAD, False, literal=self.column[node]))
+            elif waiting:
+                stack += reversed(waiting)
             else:
-                terms = self._terms(node, selected)
-                args = [arg for _, arg in terms] or node.args
-                if waiting := [arg for arg in args if arg not in done and arg.op != "constant"]:
-                    stack += reversed(waiting)
-                    continue
                 operands = [arg.value if arg.op == "constant" else done[arg] for arg in args]
                 done[node] = self._emit(self._step(node, selected, operands, [weight for weight, _ in terms]))
         return root.value if root.op == "constant" else done[root]
@@ -127,24 +140,26 @@ class _Assembler:
 
     def _terms(self, node: Node, selected: bool) -> list[tuple[float, Node]]:
         """The node as a short weighted sum that rounds exactly as it does, if it is one."""
+        done = self.narrow if selected else self.wide
+        if node.op != "add":
+            return [self._term(node, done)] if node.op == "mul" and node.args[0].op == "constant" else []
+        apart = self.everyone if selected and node not in self.everyone else self.loaded
 
         def absorbable(part: Node) -> bool:
-            shared = self.uses[part] > 1 or part in self.loaded or (selected and part in self.everyone)
-            return part.op == "add" and not shared
+            return part.op == "add" and self.uses[part] == 1 and part not in apart and part not in self.loaded
 
-        if node.op != "add":
-            return [self._term(node)] if node.op == "mul" and node.args[0].op == "constant" else []
         later: list[Node] = []
         while True:
             left, right = node.args if absorbable(node.args[0]) else node.args[::-1]
             later.insert(0, right)
             if len(later) + 1 == OPERANDS or not absorbable(left):
-                return [self._term(part) for part in (left, *later)]
+                return [self._term(part, done) for part in (left, *later)]
             node = left
 
-    def _term(self, node: Node) -> tuple[float, Node]:
-        scaled = node.op == "mul" and node.args[0].op == "constant" and node not in self.loaded
-        return (node.args[0].value, node.args[1]) if scaled else (1.0, node)
+    def _term(self, node: Node, done: Collection[Node]) -> tuple[float, Node]:
+        if node.op != "mul" or node.args[0].op != "constant" or node in self.loaded or node in done:
+            return 1.0, node
+        return node.args[0].value, node.args[1]
 
     def _emit(self, step: _Step) -> _Step:
         self.steps.append(step)

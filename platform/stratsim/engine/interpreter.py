@@ -28,10 +28,9 @@ SCRATCH = 3 * (TILE + WIDTH)
 """Words that `execute` needs for a tile's rows, ids and selection."""
 
 SET_LANES = np.array(
-    [([8 * k for k in range(WIDTH) if bits >> k & 1] + [0] * WIDTH)[:WIDTH] for bits in range(1 << WIDTH)],
-    dtype=np.uint8,
+    [([8 * k for k in range(8) if bits >> k & 1] + [0] * 8)[:8] for bits in range(256)], dtype=np.uint16
 )
-"""For each pattern of lanes, the byte offsets of those that are set."""
+"""For each pattern of eight lanes, the byte offsets of those that are set."""
 
 Operand = tuple[int, int]
 
@@ -59,30 +58,51 @@ def _within(i: int, end: int) -> Lanes:
 
 
 @inlined
-def _select(mask: Operand, end: int, selection: int, set_lanes: int) -> int:
-    """List the byte offsets at which the mask is not 0; return eight times their number."""
+def _select(a: Operand, b: Operand, c: Operand, d: Operand, end: int, selection: int, set_lanes: int) -> int:
+    """List the byte offsets at which a < b and c < d, or one is NaN; return eight times their number."""
     found = 0
     for i in range(0, end, BYTES):
-        bits = lanes.pack(_at(mask, i) != 0.0)
+        bits = ~(lanes.pack(_at(a, i) >= _at(b, i)) | lanes.pack(_at(c, i) >= _at(d, i)))
         if i + BYTES > end:
             bits &= lanes.pack(_within(i, end))
-        store(selection + found, lanes.from_bits(lanes.load_bytes(set_lanes + WIDTH * bits) + i))
-        found += 8 * lanes.count_ones(bits)
-    store(selection + found, 0.0)  # the last vector is padded with the first agent
-    return found
+        for lane in range(0, WIDTH, 8):
+            octet = bits >> lane & 255
+            lanes.copy_octet(selection + 2 * found, set_lanes + 16 * octet, i + 8 * lane)
+            found += lanes.count_ones(octet)
+    store(selection + 2 * found, 0.0)  # the last vector is padded with the first agent
+    return 8 * found
 
 
 @inlined
-def _sum(a: Operand, b: Operand, end: int, totals: int) -> None:
-    """Add a*b and its square to two vectors of running totals."""
+def _term(op: int, a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+    if op == Op.SUM.value:
+        return a * b
+    return choose(lanes.unordered(a, b), np.nan, choose(a < b if op == Op.SUM_LT.value else a <= b, c, 0.0))
+
+
+@inlined
+def _sum(op: int, a: Operand, b: Operand, c: Operand, end: int, totals: int) -> None:
+    """Add each agent's term, and its square, to two vectors of running totals."""
     total, square = load(totals), load(totals + BYTES)
     whole = end & -BYTES
     for i in range(0, whole, BYTES):
-        term = _at(a, i) * _at(b, i)
+        term = _term(op, _at(a, i), _at(b, i), _at(c, i))
         total, square = total + term, square + term * term
-    term = choose(_within(whole, end), _at(a, whole) * _at(b, whole), 0.0)
+    term = choose(_within(whole, end), _term(op, _at(a, whole), _at(b, whole), _at(c, whole)), 0.0)
     store(totals, total + term)
     store(totals + BYTES, square + term * term)
+
+
+@inlined
+def _add_to_bins(values: Operand, bins: Operand, end: int, selection: int, totals: int) -> None:
+    """`bins` is never gathered, because most values are usually 0 and need none."""
+    for i in range(0, end, BYTES):
+        bits = lanes.pack(_at(values, i) != 0.0) & lanes.pack(_within(i, end))
+        while bits:
+            j = i + 8 * lanes.count_ones((bits - 1) & ~bits)
+            slot = totals + 8 * (int(_one(bins, lanes.peek_near(selection + (j >> 2)) if selection else j)) & (BINS - 1))
+            poke(slot, peek(slot) + _one(values, j))
+            bits &= bits - 1
 
 
 @kernel
@@ -230,12 +250,12 @@ def execute(
             elif op == Op.LOAD.value:
                 column = addresses[columns + literal]
                 for i in range(0, end, BYTES):
-                    store(to + i, lanes.gather(column, rows + i))
+                    store(to + i, lanes.gather_far(column, rows + i))
             elif op == Op.STORE.value:
                 column = addresses[columns + target]
                 if code[line, SELECTED]:
                     for i in range(0, end, 8):
-                        poke(column + peek_index(rows + peek_index(selection + i)), _one(a, i))
+                        poke(column + peek_index(rows + lanes.peek_near(selection + (i >> 2))), _one(a, i))
                 else:
                     whole = 0 if len(order) else end & -BYTES
                     for i in range(0, whole, BYTES):
@@ -243,16 +263,18 @@ def execute(
                     for i in range(whole, end, 8):
                         poke(column + peek_index(rows + i), _one(a, i))
             elif op == Op.SELECT.value:
-                chosen = _select(a, full, selection, set_lanes)
+                chosen = _select(a, b, c, d, full, selection, set_lanes)
             elif op == Op.GATHER.value:
                 for i in range(0, end, BYTES):
-                    store(to + i, lanes.gather(a[0], selection + i))
+                    store(to + i, lanes.gather_near(a[0], selection + (i >> 2)))
             elif op == Op.SUM.value:
-                _sum(a, b, end, totals + 2 * BYTES * target)
+                _sum(Op.SUM.value, a, b, c, end, totals + 2 * BYTES * target)
+            elif op == Op.SUM_LT.value:
+                _sum(Op.SUM_LT.value, a, b, c, end, totals + 2 * BYTES * target)
+            elif op == Op.SUM_LE.value:
+                _sum(Op.SUM_LE.value, a, b, c, end, totals + 2 * BYTES * target)
             elif op == Op.BINNED.value:
-                for i in range(0, end, 8):
-                    slot = binned + 8 * (BINS * target + (int(_one(b, i)) & (BINS - 1)))
-                    poke(slot, peek(slot) + _one(a, i))
+                _add_to_bins(a, b, end, selection * code[line, SELECTED], binned + 8 * BINS * target)
 
         start += count
         if start == ends[cell]:

@@ -14,7 +14,7 @@ from numba import types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import lower_builtin, models, register_model, type_callable
 
-WIDTH = 8
+WIDTH = 16
 BYTES = 8 * WIDTH
 
 Lanes = Any
@@ -33,7 +33,7 @@ class _LanesModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, kind, kind.vector)
 
 
-_I32, _I64, _F64 = ir.IntType(32), ir.IntType(64), ir.DoubleType()
+_I8, _I16, _I32, _I64, _F64 = *map(ir.IntType, (8, 16, 32, 64)), ir.DoubleType()
 _REALS = _LanesType(types.float64, _F64)
 _WORDS = _LanesType(types.uint64, _I64)
 _TRUTHS = _LanesType(types.boolean, ir.IntType(1))
@@ -45,9 +45,12 @@ def _convert(context: Any, builder: Any, value: Any, given: Any, wanted: Any) ->
         return value
     if not isinstance(wanted, _LanesType):
         return context.cast(builder, value, given, wanted)
-    blank = wanted.vector(ir.Undefined)
-    first = builder.insert_element(blank, context.cast(builder, value, given, wanted.scalar), _I32(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(_I32, WIDTH)(None))
+    return _broadcast(builder, context.cast(builder, value, given, wanted.scalar), wanted.vector)
+
+
+def _broadcast(builder: Any, value: Any, vector: ir.VectorType) -> Any:
+    first = builder.insert_element(vector(ir.Undefined), value, _I32(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(_I32, vector.count)(None))
 
 
 def _define(function: Any, result: Any, wanted: Sequence[Any], emit: Callable[..., Any]) -> None:
@@ -109,28 +112,41 @@ for _name, _sign in dict(lt="<", le="<=", gt=">", ge=">=", eq="==", ne="!=").ite
 
 
 def _loader(kind: ir.Type) -> Callable[..., Any]:
-    return lambda builder, address: builder.load(builder.inttoptr(address, kind.as_pointer()), align=8)
+    return lambda builder, address: builder.load(builder.inttoptr(address, kind.as_pointer()), align=1)
 
 
 def _store(builder: Any, address: Any, value: Any) -> None:
-    builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=8)
+    builder.store(value, builder.inttoptr(address, value.type.as_pointer()), align=1)
 
 
-def _gather(builder: Any, base: Any, offsets: Any) -> Any:
+def _offset(builder: Any, address: Any, index: ir.Type = _I16) -> Any:
+    return builder.zext(_loader(index)(builder, address), _I64)
+
+
+def _gatherer(index: ir.IntType) -> Callable[..., Any]:
     """Scalar loads: faster than the gather instructions of most processors."""
-    vector = _REALS.vector(ir.Undefined)
-    for lane in range(WIDTH):
-        offset = _loader(_I64)(builder, builder.add(offsets, _I64(8 * lane)))
-        vector = builder.insert_element(vector, _loader(_F64)(builder, builder.add(base, offset)), _I32(lane))
-    return vector
+
+    def emit(builder: Any, base: Any, offsets: Any) -> Any:
+        vector = _REALS.vector(ir.Undefined)
+        start = builder.inttoptr(base, _I8.as_pointer())
+        for lane in range(WIDTH):
+            offset = _offset(builder, builder.add(offsets, _I64(index.width // 8 * lane)), index)
+            value = builder.load(builder.bitcast(builder.gep(start, [offset]), _F64.as_pointer()))
+            vector = builder.insert_element(vector, value, _I32(lane))
+        return vector
+
+    return emit
 
 
 def _pack(builder: Any, truths: Any) -> Any:
     return builder.zext(builder.bitcast(truths, ir.IntType(WIDTH)), _I64)
 
 
-def _widen(builder: Any, address: Any) -> Any:
-    return builder.zext(_loader(ir.VectorType(ir.IntType(8), WIDTH))(builder, address), _WORDS.vector)
+def _copy_octet(builder: Any, target: Any, source: Any, added: Any) -> None:
+    """Copy eight 16-bit offsets, adding to each."""
+    octet = ir.VectorType(_I16, 8)
+    shift = _broadcast(builder, builder.trunc(added, _I16), octet)
+    _store(builder, target, builder.add(_loader(octet)(builder, source), shift))
 
 
 def _same(builder: Any, value: Any) -> Any:
@@ -163,8 +179,10 @@ count_ones = _primitive(_INDEX, [_INDEX], ir.IRBuilder.ctpop)
 
 # Memory is reached by byte address: `load` and `store` move vectors, `peek` and `poke` single values.
 load = _primitive(_REALS, [_INDEX], _loader(_REALS.vector))
-load_bytes = _primitive(_WORDS, [_INDEX], _widen)
-gather = _primitive(_REALS, [_INDEX, _INDEX], _gather)
+copy_octet = _primitive(types.none, [_INDEX] * 3, _copy_octet)
+gather_near = _primitive(_REALS, [_INDEX, _INDEX], _gatherer(_I16))
+gather_far = _primitive(_REALS, [_INDEX, _INDEX], _gatherer(_I64))
+peek_near = _primitive(_INDEX, [_INDEX], _offset)
 store = _primitive(types.none, [_INDEX, _REALS], _store)
 peek = _primitive(_REAL, [_INDEX], _loader(_F64))
 peek_index = _primitive(_INDEX, [_INDEX], _loader(_I64))

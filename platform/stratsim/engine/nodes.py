@@ -8,38 +8,38 @@ are 1 and 0, and a NaN stays NaN through comparisons and conditions.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import reduce
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial, reduce
 from statistics import NormalDist
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import ref
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-_INTERNED: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
+_INTERNED: dict[tuple[Any, ...], ref[Node]] = {}
+"""Every living node. A WeakValueDictionary would do the same, at twice the cost of building a node."""
 
 
 class Node:
     """An operation `op` on the nodes `args`; `value` holds what else it needs, such as a name."""
 
-    __slots__ = ("__weakref__", "args", "op", "value")
+    __slots__ = ("__weakref__", "args", "is_constant", "op", "value")
     __array_ufunc__ = None  # so that a NumPy scalar on the left defers to the operators below
     op: str
     args: tuple[Node, ...]
     value: Any
+    is_constant: bool
 
     def __new__(cls, op: str, args: tuple[Node, ...] = (), value: Any = None) -> Node:
         key = (op, args, id(value) if op in ("call", "lookup") else value)
-        node = _INTERNED.get(key)
+        known = _INTERNED.get(key)
+        node = known() if known else None
         if node is None:
-            node = _INTERNED[key] = super().__new__(cls)
-            node.op, node.args, node.value = op, args, value
+            node = object.__new__(cls)
+            node.op, node.args, node.value, node.is_constant = op, args, value, op == "constant"
+            _INTERNED[key] = ref(node, partial(_INTERNED.pop, key))
         return node
-
-    @property
-    def is_constant(self) -> bool:
-        return self.op == "constant"
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Flat, because a long sum is deeper than pickle can recurse."""
@@ -53,10 +53,10 @@ class Node:
         raise TypeError("an expression has one value per agent; use where(...) or compare with `is`")
 
     def __add__(self, other: Value) -> Node:
-        return apply("add", self, other)
+        return _add(self, as_node(other))
 
     def __mul__(self, other: Value) -> Node:
-        return apply("mul", self, other)
+        return _mul(self, as_node(other))
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -152,8 +152,8 @@ TRUTHS = frozenset({"lt", "le", "eq"})
 
 def apply(op: str, *values: Value) -> Node:
     """The simplest node for an operation: add, mul, where, settle or any key of _ON_CONSTANTS."""
-    args = tuple([as_node(value) for value in values])
-    if op in _ON_CONSTANTS and all([arg.op == "constant" for arg in args]):
+    args = tuple(map(as_node, values))
+    if args[0].is_constant and args[-1].is_constant and op in _ON_CONSTANTS:
         with np.errstate(all="ignore"):
             return as_node(_ON_CONSTANTS[op](*[arg.value for arg in args]))
     simplify = _SIMPLIFY.get(op)
@@ -161,22 +161,22 @@ def apply(op: str, *values: Value) -> Node:
 
 
 def _add(a: Node, b: Node) -> Node:
-    if a.op == b.op == "constant":
+    if a.is_constant and b.is_constant:
         return as_node(a.value + b.value)
     return b if a is ZERO else a if b is ZERO else Node("add", (a, b))
 
 
 def _mul(a: Node, b: Node) -> Node:
     """A constant factor goes first, where the assembler looks for it."""
-    if b.op == "constant":
+    if b.is_constant:
         a, b = b, a
     if a is ZERO or b is ZERO:
         return ZERO
     if a is ONE or (a is b and a.op in TRUTHS):
         return b
-    if b.op == "constant":
+    if b.is_constant:
         return as_node(a.value * b.value)
-    if a.op == "constant" and b.op == "mul" and b.args[0].op == "constant":
+    if a.is_constant and b.op == "mul" and b.args[0].is_constant:
         inner, rest = b.args
         if a.value == -1 or inner.value == -1:
             return rest * (a.value * inner.value)
@@ -277,18 +277,23 @@ def outputs(called: Node, count: int) -> tuple[Node, ...]:
     return tuple(Node("output", (called,), k) for k in range(count))
 
 
-def walk(roots: Iterable[Node], skip: Callable[[Node], bool] | None = None) -> Iterator[Node]:
+def walk(roots: Iterable[Node], skip: Callable[[Node], bool] | None = None) -> list[Node]:
     """Every node under the roots once, arguments first, without entering those that `skip` accepts."""
-    seen: set[Node] = set()
-    stack = [(root, False) for root in roots][::-1]
+    done: dict[Node, None] = {}
+    stack = [(ZERO, iter(roots))]
     while stack:
-        node, expanded = stack.pop()
-        if expanded:
-            yield node
-        elif node not in seen and not (skip and skip(node)):
-            seen.add(node)
-            stack.append((node, True))
-            stack.extend([(arg, False) for arg in reversed(node.args) if arg not in seen])
+        for arg in stack[-1][1]:
+            if arg in done or (skip and skip(arg)):
+                continue
+            if arg.args:
+                stack.append((arg, iter(arg.args)))
+                break
+            done[arg] = None
+        else:
+            finished = stack.pop()[0]
+            if stack:
+                done[finished] = None
+    return list(done)
 
 
 _INFIX = {"add": "+", "mul": "*", "div": "/", "mod": "%", "pow": "**", "lt": "<", "le": "<=", "eq": "=="}

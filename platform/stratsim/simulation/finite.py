@@ -1,6 +1,7 @@
 """Finds values that are not finite, and says which."""
 
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING, NoReturn
 
 import numpy as np
@@ -34,11 +35,11 @@ def population_probes(scenario: "Scenario") -> list[Sum]:
 
 def outcome_probes(scenario: "Scenario", outcome: Outcome) -> list[Sum]:
     """The same for the variables that the response could push out of their equation's domain."""
-    fragile = {name: _is_partial(scenario.model.variables[name].equation) for name in outcome.after}
-    when = outcome.response.candidates
-    return [Sum(value, when=when) for name, value in outcome.after.items() if fragile[name]]
+    variables, when = scenario.model.variables, outcome.response.candidates
+    return [Sum(node, when=when) for name, node in outcome.after.items() if _is_partial(variables[name].equation)]
 
 
+@lru_cache(maxsize=1024)
 def _is_partial(equation: Node) -> bool:
     """Whether finite values of the parents can give one that is not."""
     return any(

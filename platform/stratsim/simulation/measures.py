@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from stratsim.engine.algebra import substitute
-from stratsim.engine.nodes import ONE, ZERO, Node, equal, walk
+from stratsim.engine.nodes import ONE, ZERO, Node, walk
 from stratsim.engine.program import Sum
 from stratsim.simulation.outcome import Label, Outcome
 
@@ -29,9 +29,9 @@ def measures(outcome: Outcome, label: Label, payoff: Node | None) -> dict[str, M
 
     found = {
         "moved": response.moved,
-        "improvement": outcome.improvement,
         "improved": outcome.lift > 0,
         "harmed": outcome.lift < 0,
+        "improvement": outcome.improvement,
         "cost": response.cost,
         **{f"{name}_amount": value for name, value in response.amounts.items()},
     }
@@ -39,7 +39,8 @@ def measures(outcome: Outcome, label: Label, payoff: Node | None) -> dict[str, M
     before, after = outcome.accepts(outcome.rule.score), outcome.accepts(outcome.score)
     was = ZERO if response.from_below else before
     if outcome.rule.threshold is not None:
-        result["fell_short"] = Measure(gained=among_candidates(response.moved, equal(after, 0)))
+        admitted = among_candidates(after, ONE if response.from_below else response.moved)
+        result["fell_short"] = Measure(gained=among_candidates(response.moved), lost=admitted)
         result["label"] = Measure(Sum(label.node))
         for name, value in [("accepted", ONE), ("accepted_label", label.node)]:
             result[f"{name}_before"] = Measure(Sum(before, value))

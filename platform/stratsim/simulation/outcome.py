@@ -38,6 +38,10 @@ class Label:
         return self.model.pilot([self.node if self.chance is None else self.chance])
 
     @cached_property
+    def _spread(self) -> float:
+        return spreads(self._pilot)[0]
+
+    @cached_property
     def is_binary(self) -> bool:
         return self.chance is not None or bool(np.isin(self._pilot, (0, 1)).all())
 
@@ -46,7 +50,7 @@ class Label:
         if after is before:
             return ZERO
         if after.op not in TRUTHS and not (after.op == "settle" and after.args[1] is before):
-            after = settle(after, before, spreads(self._pilot)[0])
+            after = settle(after, before, self._spread)
         return after - before if self.sign > 0 else before - after
 
 

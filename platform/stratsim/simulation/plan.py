@@ -15,7 +15,7 @@ from stratsim.simulation.columns import Field, Layout
 from stratsim.simulation.measures import NOTHING, measures
 from stratsim.simulation.outcome import Outcome, follow
 from stratsim.simulation.scenario import Scenario
-from stratsim.simulation.statistics import EVERYONE, Cell, Partition, Statistics, merge
+from stratsim.simulation.statistics import EVERYONE, Partition, Statistics
 from stratsim.strategy.problem import Response
 from stratsim.strategy.respond import respond
 from stratsim.strategy.rules import Rule
@@ -65,18 +65,18 @@ class Plan:
     def passes(self, recording: bool) -> list["_Pass"]:
         """The rules, in as few programs as keep a block's columns small."""
         if recording not in self._passes:
-            actions, variables = len(self.scenario.behaviour.actions), len(self.scenario.model.variables)
-            width = recording * (8 + actions + 2 * variables) + 2 * (actions + 2)
-            size = min(max(_VALUES_AT_ONCE // (self.block * width), 1), _RULES_AT_ONCE)
-            if not recording and all(
-                o.response.solver in ("closed form", "separable") for o in self.outcomes
-            ):
-                size = _RULES_AT_ONCE
-            self._passes[recording] = [
-                _Pass(self, self.outcomes[k : k + size], recording, with_population=k == 0)
-                for k in range(0, len(self.outcomes), size)
-            ]
+            self._passes[recording] = self._split(self.outcomes, recording, with_population=True)
         return self._passes[recording]
+
+    def _split(self, outcomes: Sequence[Outcome], recording: bool, with_population: bool) -> list["_Pass"]:
+        size = _RULES_AT_ONCE
+        if len(outcomes) <= size:
+            whole = _Pass(self, outcomes, recording, with_population)
+            size = max(len(outcomes) * _VALUES_AT_ONCE // (self.block * whole.program.width + 1), 1)
+            if len(outcomes) <= size:
+                return [whole]
+        starts = range(0, len(outcomes), size)
+        return [p for k in starts for p in self._split(outcomes[k : k + size], recording, with_population and not k)]
 
     def run(
         self,
@@ -86,27 +86,22 @@ class Plan:
         inputs: Mapping[Node, Floats] | None = None,
     ) -> list[Statistics]:
         """Each rule's statistics. Agents whose id is below `keep` are given to `record`, block by block."""
-        cells: tuple[Cell, ...] = ()
+        totals = None
         for start in range(agents.start, agents.stop, self.block):
             block = range(start, min(start + self.block, agents.stop))
             rows = slice(start - agents.start, block.stop - agents.start)
             kept = int(max(min(keep - start, len(block)), 0)) if record else 0
-            part = self._block(
-                block, {node: column[rows] for node, column in (inputs or {}).items()}, kept, record
-            )
-            if cells:
-                cells, sums = merge([(cells, sums), part[:2]])
-                batches = batches + part[2]
-            else:
-                cells, sums, batches = part
+            part = self._block(block, {node: each[rows] for node, each in (inputs or {}).items()}, kept, record)
+            totals = part if totals is None else totals + part
+        assert totals, "there are no agents"
         names = [names for each in self.passes(bool(kept)) for names in each.names]
-        by_rule = np.split(sums, np.cumsum([len(each) for each in names[:-1]]), axis=1)
-        return [Statistics(*row) for row in zip(names, [cells] * len(names), by_rule, batches, strict=True)]
+        sums = np.split(totals.sums, np.cumsum([len(each) for each in names[:-1]], dtype=int), axis=1)
+        return [Statistics(names[k], totals.cells, sums[k], totals.batches[k]) for k in range(len(names))]
 
     def _block(
         self, agents: range, inputs: Mapping[Node, Floats], kept: int, record: Recorder | None
-    ) -> tuple[tuple[Cell, ...], Floats, Floats]:
-        """Cells, the sums of all rules side by side, and batches of shape (rules, 2, 256)."""
+    ) -> Statistics:
+        """The statistics of all rules side by side, without names."""
         groups, partition = self.scenario.groups, None
         if groups:
             partition = Partition(groups, self._groups.run(len(agents), agents.start).columns)
@@ -122,7 +117,8 @@ class Plan:
             for name, table in each.tables(output, agents[:kept]) if record and kept else ():
                 record(name, agents.start, table)
         joined = np.concatenate(sums, axis=1)
-        return *(partition.margins(joined) if partition else ((EVERYONE,), joined)), np.concatenate(batches)
+        cells, joined = partition.margins(joined) if partition else ((EVERYONE,), joined)
+        return Statistics((), cells, joined, np.concatenate(batches))
 
 
 def block_size(scenario: Scenario) -> int:
@@ -145,7 +141,7 @@ class _Pass:
         self.names: list[tuple[str, ...]] = []
         terms, batches = [], []
         batch = scenario.model.table.row if scenario.model.table else BIN
-        counted = [self._ask(each) for each in (Sum(ONE), NOTHING, NOTHING)]
+        counted = [self._scaled(each) for each in (Sum(ONE), NOTHING, NOTHING)]
         for probe in finite.population_probes(scenario) if with_population else ():
             self._ask(probe)
         if recording and with_population:
@@ -154,15 +150,17 @@ class _Pass:
             found = measures(outcome, scenario.target, scenario.payoff)
             self.names.append(("agents", *found))
             for measure in found.values():
-                self._ask(measure.everyone)
-            terms += [counted, *([self._ask(part) for part in measure] for measure in found.values())]
+                self._scaled(measure.everyone)
+            terms += [counted, *([self._scaled(part) for part in measure] for measure in found.values())]
             improvement = Binned(outcome.improvement, batch, outcome.response.candidates)
             batches.append([self._ask(Binned(ONE, batch)), self._ask(improvement)])
             for probe in finite.outcome_probes(scenario, outcome):
                 self._ask(probe)
             if recording:
                 self._store(outcome.rule.name, plan.layout.outcomes(outcome))
-        self._terms, self.batches = np.array(terms).T, np.array(batches)
+        slots, factors = np.array(terms).T
+        self._terms, self._factors = slots.astype(int), np.stack([factors, factors**2], axis=-1)
+        self.batches = np.array(batches)
         self.program = Program(self._requests)
 
     def _ask(self, request: Request) -> int:
@@ -173,12 +171,19 @@ class _Pass:
             self._requests.append(type(request)(*map(self._bind, request)))
         return slots[request]
 
+    def _scaled(self, request: Sum) -> tuple[int, float]:
+        """The same with a constant factor taken out: amounts along one direction then share one sum."""
+        value = request.value
+        if value.op == "mul" and value.args[0].is_constant:
+            return self._ask(request._replace(value=value.args[1])), value.args[0].value
+        return self._ask(request), 1.0
+
     def _store(self, name: str | None, fields: Mapping[str, Field]) -> None:
         self._fields[name] = {column: (field, self._ask(field.column)) for column, field in fields.items()}
 
     def measure(self, sums: Floats) -> Floats:
-        everyone, gained, lost = self._terms
-        return sums[:, everyone] + (sums[:, gained] - sums[:, lost])
+        everyone, gained, lost = (sums[:, self._terms] * self._factors).swapaxes(0, 1)
+        return np.asarray(everyone + (gained - lost))
 
     def tables(self, output: Output, agents: range) -> Iterator[tuple[str | None, pa.Table]]:
         ids = pa.array(np.arange(agents.start, agents.stop, dtype=np.int64))

@@ -30,18 +30,17 @@ class Statistics:
     batches: Floats
 
     def __add__(self, other: "Statistics") -> "Statistics":
-        cells, sums = merge([(self.cells, self.sums), (other.cells, other.sums)])
-        return Statistics(self.names, cells, sums, self.batches + other.batches)
+        cells = self.cells if self.cells == other.cells else tuple(sorted({*self.cells, *other.cells}))
+        return Statistics(self.names, cells, self._over(cells) + other._over(cells), self.batches + other.batches)
 
-
-def merge(parts: Sequence[tuple[tuple[Cell, ...], Floats]]) -> tuple[tuple[Cell, ...], Floats]:
-    """Add arrays, in order, whose first axis runs over possibly different cells."""
-    cells = tuple(sorted({cell for part, _ in parts for cell in part}))
-    position = {cell: k for k, cell in enumerate(cells)}
-    merged = np.zeros((len(cells), *parts[0][1].shape[1:]))
-    for part, sums in parts:
-        merged[slice(None) if part == cells else [position[cell] for cell in part]] += sums
-    return cells, merged
+    def _over(self, cells: tuple[Cell, ...]) -> Floats:
+        """The sums, with zeros for cells that these agents did not fill."""
+        if cells == self.cells:
+            return self.sums
+        position = {cell: k for k, cell in enumerate(cells)}
+        sums = np.zeros((len(cells), *self.sums.shape[1:]))
+        sums[[position[cell] for cell in self.cells]] = self.sums
+        return sums
 
 
 class Partition:
@@ -54,8 +53,8 @@ class Partition:
         for name, (_, levels) in zip(names, self._levels, strict=True):
             if len(levels) > MAX_GROUP_VALUES:
                 raise InputError(
-                    f"groups: {name} takes more than {MAX_GROUP_VALUES:,} values; group by a coarser variable, "
-                    f'such as band = "floor({name} / 10)"'
+                    f"groups: {name} takes more than {MAX_GROUP_VALUES:,} values; "
+                    f'group by a coarser variable, such as band = "floor({name} / 10)"'
                 )
         joint = self._levels[0][0]
         for codes, levels in self._levels[1:]:

@@ -58,7 +58,7 @@ def _terms(root: Node) -> dict[Node, float]:
         return node.op != "add" and not (node.op == "mul" and node.args[0].is_constant)
 
     sizes = {root: 1.0}
-    for node in reversed(list(walk([root], skip=is_term))):
+    for node in reversed(walk([root], skip=is_term)):
         size = sizes.pop(node)
         if node.op == "mul":
             size *= abs(node.args[0].value)
