@@ -100,7 +100,9 @@ def _add_to_bins(values: Operand, bins: Operand, end: int, selection: int, total
         bits = lanes.pack(_at(values, i) != 0.0) & lanes.pack(_within(i, end))
         while bits:
             j = i + 8 * lanes.count_ones((bits - 1) & ~bits)
-            slot = totals + 8 * (int(_one(bins, lanes.peek_near(selection + (j >> 2)) if selection else j)) & (BINS - 1))
+            slot = totals + 8 * (
+                int(_one(bins, lanes.peek_near(selection + (j >> 2)) if selection else j)) & (BINS - 1)
+            )
             poke(slot, peek(slot) + _one(values, j))
             bits &= bits - 1
 
@@ -217,7 +219,7 @@ def execute(
             elif op == Op.LOG1P.value:
                 for i in range(0, end, BYTES):
                     store(to + i, elementary.log1p(_at(a, i)))
-            elif op == Op.SIN.value or op == Op.COS.value:  # noqa: SIM109
+            elif op == Op.SIN.value or op == Op.COS.value:
                 for i in range(0, end, BYTES):
                     store(to + i, elementary.sine(_at(a, i), 1.0 * (op == Op.COS.value)))
             elif op == Op.TANH.value:

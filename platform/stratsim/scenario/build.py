@@ -13,6 +13,7 @@ from stratsim.scenario.actions import Checks, read_behaviour
 from stratsim.scenario.fields import Section, whole
 from stratsim.scenario.rules import read_rules
 from stratsim.scenario.variables import read_model
+from stratsim.simulation.files import Files
 from stratsim.simulation.measures import ACCEPTED, SCORE
 from stratsim.simulation.outcome import Label
 from stratsim.simulation.scenario import Scenario
@@ -27,18 +28,20 @@ KEYS = (
 )
 
 
-def build(spec: Mapping[str, Any], name: str = "scenario", path: Path | None = None) -> Scenario:
+def build(
+    spec: Mapping[str, Any], name: str = "scenario", path: Path | None = None, files: Files | None = None
+) -> Scenario:
     """A scenario from the keys of a scenario file.
 
     Equations, scores and costs may also be vectorised functions or fitted models. Paths in it are relative
-    to the folder of `path`, or else to the working folder.
+    to the folder of `path`, or else to the working folder. `files` holds what an earlier build has read.
     """
     with located(path or name):
         top = Section(spec, keys=KEYS)
-        folder = path.parent if path else Path()
+        files = files or Files(path.parent if path else Path())
         parameters = _parameters(top.section("parameters"))
         notes: list[str] = []
-        model = read_model(top, parameters, folder, notes)
+        model = read_model(top, parameters, files, notes)
         variables = model.variables
         scope = Scope(
             {**parameters, **{each: symbol(each) for each in variables}},
@@ -54,7 +57,7 @@ def build(spec: Mapping[str, Any], name: str = "scenario", path: Path | None = N
             name=name,
             model=model,
             behaviour=read_behaviour(top, scope, list(variables), checks),
-            rules=read_rules(top, scope, unseen, checks, folder),
+            rules=read_rules(top, scope, unseen, checks, files),
             label=Label(model, label, sign) if label else None,
             agents=top.whole("agents", model.table.rows if model.table else DEFAULT_AGENTS, 1, MAX_AGENTS),
             seed=top.whole("seed", 0),
@@ -68,6 +71,7 @@ def build(spec: Mapping[str, Any], name: str = "scenario", path: Path | None = N
             notes=tuple(notes),
             spec=spec,
             path=path,
+            files=files,
         )
 
 
@@ -89,7 +93,12 @@ def vary(
     with located(scenario.source):
         for name in parameters.keys() - scenario.parameters.keys():
             raise unknown("parameter", name, scenario.parameters)
-    return build(spec | {"parameters": {**spec["parameters"], **parameters}}, scenario.name, scenario.path)
+    return build(
+        spec | {"parameters": {**spec["parameters"], **parameters}},
+        scenario.name,
+        scenario.path,
+        scenario.files,
+    )
 
 
 def _parameters(section: Section) -> dict[str, Node]:

@@ -36,7 +36,9 @@ def population_probes(scenario: "Scenario") -> list[Sum]:
 def outcome_probes(scenario: "Scenario", outcome: Outcome) -> list[Sum]:
     """The same for the variables that the response could push out of their equation's domain."""
     variables, when = scenario.model.variables, outcome.response.candidates
-    return [Sum(node, when=when) for name, node in outcome.after.items() if _is_partial(variables[name].equation)]
+    return [
+        Sum(node, when=when) for name, node in outcome.after.items() if _is_partial(variables[name].equation)
+    ]
 
 
 @lru_cache(maxsize=1024)

@@ -70,6 +70,10 @@ class Outcome:
     improvement: Node
     lift: Node
 
+    @property
+    def results(self) -> tuple[Node, ...]:
+        return self.response.candidates, self.response.cost, self.score, self.improvement
+
     def accepts(self, score: Node) -> Node:
         return ZERO if self.rule.threshold is None else score >= self.rule.threshold
 

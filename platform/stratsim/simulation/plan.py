@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from stratsim.engine.algebra import Rewriter
+from stratsim.engine.algebra import Rewriter, leaves
 from stratsim.engine.nodes import BIN, ONE, Node, symbol
 from stratsim.engine.program import Binned, Column, Floats, Output, Program, Request, Sum
 from stratsim.errors import located
@@ -54,6 +54,11 @@ class Plan:
     def __str__(self) -> str:
         return "\n".join(str(each.program) for each in self.passes(False))
 
+    @property
+    def is_compiled(self) -> bool:
+        """Whether an agent takes nanoseconds: nothing is left to a search or to a Python function."""
+        return not leaves([self.bind(node) for each in self.outcomes for node in each.results], "call")
+
     @cached_property
     def layout(self) -> Layout:
         return Layout(self.scenario)
@@ -76,7 +81,11 @@ class Plan:
             if len(outcomes) <= size:
                 return [whole]
         starts = range(0, len(outcomes), size)
-        return [p for k in starts for p in self._split(outcomes[k : k + size], recording, with_population and not k)]
+        return [
+            p
+            for k in starts
+            for p in self._split(outcomes[k : k + size], recording, with_population and not k)
+        ]
 
     def run(
         self,
@@ -85,16 +94,24 @@ class Plan:
         keep: float = float("inf"),
         inputs: Mapping[Node, Floats] | None = None,
     ) -> list[Statistics]:
-        """Each rule's statistics. Agents whose id is below `keep` are given to `record`, block by block."""
-        totals = None
-        for start in range(agents.start, agents.stop, self.block):
-            block = range(start, min(start + self.block, agents.stop))
-            rows = slice(start - agents.start, block.stop - agents.start)
-            kept = int(max(min(keep - start, len(block)), 0)) if record else 0
-            part = self._block(block, {node: each[rows] for node, each in (inputs or {}).items()}, kept, record)
-            totals = part if totals is None else totals + part
-        assert totals, "there are no agents"
-        names = [names for each in self.passes(bool(kept)) for names in each.names]
+        """Each rule's statistics. Agents whose id is below `keep` are given to `record`, block by block.
+
+        Blocks are added pairwise, so shards of any power-of-two size that are merged along the same tree
+        give the same bits.
+        """
+
+        def total(some: range) -> Statistics:
+            if len(some) > self.block:
+                half = self.block << ((len(some) - 1) // self.block).bit_length() - 1
+                return total(some[:half]) + total(some[half:])
+            rows = slice(some.start - agents.start, some.stop - agents.start)
+            kept = int(max(min(keep - some.start, len(some)), 0)) if record else 0
+            return self._block(
+                some, {node: each[rows] for node, each in (inputs or {}).items()}, kept, record
+            )
+
+        totals = total(agents)
+        names = [names for each in next(iter(self._passes.values())) for names in each.names]
         sums = np.split(totals.sums, np.cumsum([len(each) for each in names[:-1]], dtype=int), axis=1)
         return [Statistics(names[k], totals.cells, sums[k], totals.batches[k]) for k in range(len(names))]
 

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from stratsim.causal.model import Model
 from stratsim.engine.nodes import Node
 from stratsim.errors import InputError, located, unknown
+from stratsim.simulation.files import Files
 from stratsim.simulation.outcome import Label
 from stratsim.simulation.prepare import Preparer
 from stratsim.strategy.respond import Behaviour
@@ -46,6 +47,7 @@ class Scenario:
     notes: tuple[str, ...] = ()
     spec: Mapping[str, Any] = field(default_factory=dict)
     path: Path | None = None
+    files: Files = field(default_factory=Files)
 
     def __repr__(self) -> str:
         sizes = f"{len(self.model.variables)} variables, {len(self.behaviour.actions)} actions"

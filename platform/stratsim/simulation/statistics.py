@@ -31,7 +31,9 @@ class Statistics:
 
     def __add__(self, other: "Statistics") -> "Statistics":
         cells = self.cells if self.cells == other.cells else tuple(sorted({*self.cells, *other.cells}))
-        return Statistics(self.names, cells, self._over(cells) + other._over(cells), self.batches + other.batches)
+        return Statistics(
+            self.names, cells, self._over(cells) + other._over(cells), self.batches + other.batches
+        )
 
     def _over(self, cells: tuple[Cell, ...]) -> Floats:
         """The sums, with zeros for cells that these agents did not fill."""

@@ -3,6 +3,7 @@
 import math
 import platform
 from collections.abc import Mapping
+from functools import cache
 from importlib import metadata
 from pathlib import PurePath
 from typing import Any
@@ -17,6 +18,7 @@ from stratsim.simulation.scenario import Scenario
 from stratsim.version import __version__
 
 
+@cache
 def versions() -> dict[str, str]:
     libraries = {name: metadata.version(name) for name in ("mesa", "numba", "numpy", "pyarrow", "ray")}
     return {"stratsim": __version__, "python": platform.python_version(), **libraries}
@@ -43,6 +45,7 @@ def describe(scenario: Scenario) -> dict[str, Any]:
             a.name: {"moves": list(a.moves), "reports": list(a.reports)} for a in scenario.behaviour.actions
         },
         "categories": {name: list(v.categories) for name, v in model.variables.items() if v.categories},
+        "sources": dict(scenario.files.digests),
         "columns": Layout(scenario).names,
     }
 
