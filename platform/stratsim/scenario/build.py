@@ -57,7 +57,7 @@ def build(
             name=name,
             model=model,
             behaviour=read_behaviour(top, scope, list(variables), checks),
-            rules=read_rules(top, scope, unseen, checks, files),
+            rules=read_rules(top, scope, unseen, checks, files, model),
             label=Label(model, label, sign) if label else None,
             agents=top.whole("agents", model.table.rows if model.table else DEFAULT_AGENTS, 1, MAX_AGENTS),
             seed=top.whole("seed", 0),

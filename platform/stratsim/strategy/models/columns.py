@@ -1,15 +1,14 @@
 """A model's input columns as expressions, and which variable each one is."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from stratsim.engine.nodes import ZERO, Node, equal, lookup, symbol, total
+from stratsim.causal.model import Model
+from stratsim.engine.nodes import Node, equal, lookup, symbol, total
 from stratsim.errors import InputError, unknown
-
-Categories = Mapping[str, Sequence[str]]
 
 
 class Opaque(Exception):
@@ -51,8 +50,9 @@ class Column:
         keys = dict.fromkeys(label_key(label) for label in labels)
         if not self.categories:
             return total(equal(self.value, key) for key in keys if isinstance(key, float) and key == key)
-        member = [label_key(category) in keys for category in self.categories]
-        return lookup(member, self.value) if any(member) else ZERO
+        return total(
+            equal(self.value, k) for k, each in enumerate(self.categories) if label_key(each) in keys
+        )
 
     def check_known(self, labels: Iterable[Any]) -> None:
         """Refuse categories that the model was not trained on."""
@@ -77,12 +77,11 @@ def label_key(label: Any) -> float | str:
         return text
 
 
-def input_columns(features: Sequence[str], categories: Categories) -> list[Column]:
+def input_columns(features: Sequence[str], world: Model) -> list[Column]:
+    categories = [world.variables[name].categories for name in features]
     return [
-        Column(name, symbol(name), categories[name])
-        if categories.get(name)
-        else Column(name, symbol(name), (), name)
-        for name in features
+        Column(name, symbol(name), own, None if own else name)
+        for name, own in zip(features, categories, strict=True)
     ]
 
 

@@ -69,7 +69,7 @@ class Estimator:
         if not names and not any(column.categories for column in self.columns):
             return np.column_stack(values)
         native = boosters.library_of(self.model) is not None
-        parts = [_labelled(column, own, native) for column, own in zip(self.columns, values, strict=True)]
+        parts = [labelled(column, own, native) for column, own in zip(self.columns, values, strict=True)]
         table = pd.DataFrame(dict(zip(names or range(len(parts)), parts, strict=True)))
         return table if names or native else table.to_numpy()
 
@@ -118,7 +118,8 @@ def trained_names(model: Any) -> list[str]:
     return [] if names[:1] == ["Column_0"] else names  # what LightGBM calls the columns of an array
 
 
-def _labelled(column: Column, values: Floats, native: bool) -> Any:
+def labelled(column: Column, values: Floats, native: bool) -> Any:
+    """Values as a table would hold them: categories by label, as a pandas categorical if `native`."""
     if not column.categories:
         return values
     labels = pd.Index(column.labels)

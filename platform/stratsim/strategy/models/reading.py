@@ -44,8 +44,7 @@ def read_model(
     """Read a path, a booster or an estimator. `favours` is the accepted class, "high", "low" or None."""
 
     def columns_for(names: Sequence[str], count: int | None) -> list[Column]:
-        categories = {name: variable.categories for name, variable in world.variables.items()}
-        return input_columns(match_features(names, count, features, world.variables), categories)
+        return input_columns(match_features(names, count, features, world.variables), world)
 
     if isinstance(source, Path) or (boosters.library_of(source) and not hasattr(source, "fit")):
         try:
