@@ -1,0 +1,1 @@
+"""Mechanisms fitted to a table: their likelihoods, their doubt, and their equations."""
