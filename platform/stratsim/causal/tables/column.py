@@ -10,8 +10,6 @@ Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.int64]
 
-FEW_VALUES = 20
-
 
 @dataclass(frozen=True, eq=False)
 class Column:
@@ -28,6 +26,14 @@ class Column:
     @cached_property
     def extremes(self) -> tuple[float, float]:
         return float(np.nanmin(self.values)), float(np.nanmax(self.values))
+
+    @cached_property
+    def mean(self) -> float:
+        return float(np.mean(self.values, where=self.known))
+
+    @cached_property
+    def sd(self) -> float:
+        return float(np.std(self.values, where=self.known))
 
     @cached_property
     def two_valued(self) -> bool:
