@@ -6,7 +6,7 @@ over its noise terms. `Model.population` binds both to the agents of one seed.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
@@ -62,14 +62,15 @@ class Move(NamedTuple):
 class Table:
     """What a model that was fitted to a table knows besides its equations.
 
-    `row` is the table row of an agent. `fresh` draws new people from the fitted mechanisms, and
-    `refits(seed)` gives the model under draws from the uncertainty of the fit.
+    `row` is the table row of an agent, and `fresh` draws new people from the fitted mechanisms.
+    `doubtful` has the same people, but each coefficient is its bootstrap draw number `draw`.
     """
 
     rows: int
     row: Node
+    draw: Node
     fresh: Model
-    refits: Callable[[int], Sequence[Model]]
+    doubtful: Model
 
 
 class Model:

@@ -57,11 +57,11 @@ class Mechanism(ABC):
 
     def __init__(self, name: str, column: Column, terms: Sequence[Term], offset: Node, sample: Sample) -> None:
         self.name, self.column, self.terms, self.offset = name, column, terms, offset
-        self.regressions = [regress(law, terms, shift, rows) for law, shift, rows in self._parts(sample)]
+        self.regressions = [regress(law, terms, shift, rows) for law, shift, rows in self.parts(sample)]
         self._settle(sample)
 
     @abstractmethod
-    def _parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
+    def parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
         """The likelihood, offset and sample of each regression."""
 
     @abstractmethod
@@ -70,11 +70,6 @@ class Mechanism(ABC):
 
     def _settle(self, sample: Sample) -> None:  # noqa: B027
         """Learn what is needed besides the regressions."""
-
-    def loss(self, sample: Sample) -> float:
-        """The total loss on other rows of the same table."""
-        parts = zip(self.regressions, self._parts(sample), strict=True)
-        return sum(regression.loss(rows) for regression, (_, _, rows) in parts)
 
     def _noise(self, term: int, law: str = "uniform") -> Node:
         return Noise(self.name, term, law).node
@@ -108,7 +103,7 @@ def _coin(z: Node, noise: Node, heads: Node, within: Node) -> tuple[Node, Node]:
 class Linear(Mechanism):
     """y = eta + e."""
 
-    def _parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
+    def parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
         return [(LEAST_SQUARES, self.offset, sample)]
 
     def _settle(self, sample: Sample) -> None:
@@ -122,14 +117,14 @@ class Linear(Mechanism):
 class Positive(Mechanism):
     """y = exp(eta + e). If the column holds zeros, a logistic mechanism first decides whether y > 0."""
 
-    def _parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
+    def parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
         above = sample.y > 0
         logs = replace(sample, y=np.log(np.where(above, sample.y, 1)), rows=sample.rows[above[sample.rows]])
         gate = [(Bernoulli(), ZERO, replace(sample, y=above.astype(float)))] * (self.column.extremes[0] == 0)
         return [(LEAST_SQUARES, self.offset, logs), *gate]
 
     def _settle(self, sample: Sample) -> None:
-        self._pool = self._residual_pool(self.regressions[0], self._parts(sample)[0][2])
+        self._pool = self._residual_pool(self.regressions[0], self.parts(sample)[0][2])
 
     def equation(self, draw: Node | None = None) -> Equation:
         y, eta, e = symbol(self.name), predictor(self.regressions[0], draw), self._noise(0, "residual")
@@ -149,7 +144,7 @@ class Count(Mechanism):
 
     _dispersion = 1.0  # a first fit that outliers cannot drag far
 
-    def _parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
+    def parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
         return [(NegativeBinomial(self._dispersion), self.offset, sample)]
 
     def _settle(self, sample: Sample) -> None:
@@ -193,7 +188,7 @@ class _Discrete(Mechanism):
 class Logistic(_Discrete):
     """y is the higher of its two values when u < sigmoid(eta)."""
 
-    def _parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
+    def parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
         return [(Bernoulli(), self.offset, self._coded(sample))]
 
     def equation(self, draw: Node | None = None) -> Equation:
@@ -205,7 +200,7 @@ class Logistic(_Discrete):
 class Ordered(_Discrete):
     """y's place is the number of cut points below eta + e, for a standard logistic e."""
 
-    def _parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
+    def parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
         return [(Ordinal(self._levels), self.offset, self._coded(sample))]
 
     def equation(self, draw: Node | None = None) -> Equation:
@@ -233,7 +228,7 @@ class Categorical(_Discrete):
     Unlike inverting a CDF, this gives the same counterfactuals in whatever order the categories are listed.
     """
 
-    def _parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
+    def parts(self, sample: Sample) -> list[tuple[Likelihood, Node, Sample]]:
         return [(Multinomial(self._levels), ZERO, self._coded(sample))]
 
     def equation(self, draw: Node | None = None) -> Equation:

@@ -1,4 +1,4 @@
-"""Negative log-likelihoods and their derivatives, for a block of rows.
+"""Losses (negative log-likelihoods, 0 for a perfect fit) and their derivatives, for a block of rows.
 
 A design `x` has shape (terms, rows) and starts with the intercept. The first coefficients are those of
 the terms, once for each linear predictor; an ordered outcome's cut points follow them.
@@ -81,7 +81,8 @@ class NegativeBinomial(Likelihood):
         a = self.dispersion
         log_inflation = np.logaddexp(0, eta + np.log(a))
         share, deflation = np.exp(eta - log_inflation), np.exp(-log_inflation)
-        return (y + 1 / a) * log_inflation - y * eta, share - y * deflation, (1 + a * y) * share * deflation
+        loss = (y + 1 / a) * (log_inflation - np.log1p(a * y)) - y * (eta - np.log(np.maximum(y, 1)))
+        return loss, share - y * deflation, (1 + a * y) * share * deflation
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,8 @@ class Ordinal(Likelihood):
     levels: int
 
     def start(self, y: Floats, terms: int) -> Floats:
-        below = np.cumsum(np.bincount(y.astype(int), minlength=self.levels))[:-1] / len(y)
+        counts = np.bincount(y.astype(int), minlength=self.levels) + 1e-3
+        below = np.cumsum(counts)[:-1] / counts.sum()
         cuts = np.log(below / (1 - below))
         return np.r_[-cuts[0], np.zeros(terms - 1), cuts[1:] - cuts[0]]
 

@@ -19,7 +19,7 @@ class Column:
     levels: tuple[str, ...] = ()
     ordered: bool = False
 
-    @cached_property
+    @property
     def known(self) -> Mask:
         return ~np.isnan(self.values)
 
@@ -57,6 +57,15 @@ class Column:
         """Known values from a fixed random choice of rows, for summaries that need not be exact."""
         values = self.values[some_rows(len(self.values), size)]
         return values[~np.isnan(values)] if not np.isnan(values).all() else self.values[self.known]
+
+    def ranks(self, values: Floats) -> Floats:
+        """The share of the column below each value, with ties counted half."""
+        ranked = self._sorted_sample
+        return (np.searchsorted(ranked, values) + np.searchsorted(ranked, values, "right")) / (2 * len(ranked))
+
+    @cached_property
+    def _sorted_sample(self) -> Floats:
+        return np.sort(self.sample())
 
     def take(self, rows: Mask | Rows) -> "Column":
         return replace(self, values=self.values[rows])

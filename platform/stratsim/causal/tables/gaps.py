@@ -13,6 +13,7 @@ MOST_LEVELS = 50
 
 
 def drop_incomplete(table: Table) -> tuple[Table, list[str]]:
+    """Empties `table` as it goes, so that a large one is never held twice."""
     complete = np.logical_and.reduce([column.known for column in table.values()])
     if complete.all():
         return table, []
@@ -22,7 +23,7 @@ def drop_incomplete(table: Table) -> tuple[Table, list[str]]:
         f"{np.count_nonzero(~complete):,} of {len(complete):,} rows lack a value and are left out "
         f'({_gaps(table)}); incomplete = "impute" in [data] keeps them.'
     )
-    return {name: column.take(complete) for name, column in table.items()}, [note]
+    return {name: table.pop(name).take(complete) for name in list(table)}, [note]
 
 
 def impute(table: Table) -> tuple[Table, list[str]]:
@@ -84,6 +85,4 @@ def _encoded(column: Column, rows: Rows) -> Floats:
     values = column.values[rows]
     if _by_indicators(column):
         return np.equal.outer(values, np.arange(len(column.levels))).astype(float)
-    ranked = np.sort(column.sample())
-    ranks = (np.searchsorted(ranked, values) + np.searchsorted(ranked, values, "right")) / (2 * len(ranked))
-    return np.where(np.isnan(values), 0.5, ranks)[:, None]
+    return np.where(np.isnan(values), 0.5, column.ranks(values))[:, None]

@@ -30,12 +30,14 @@ NO_AND_YES = [("no", "yes"), ("n", "y"), ("false", "true"), ("bad", "good"), ("f
 class Request:
     """How to read one column.
 
+    A number outside `valid` counts as missing;
     `order` lists an ordered category's levels, lowest first; `positive` lists the values that count
     as 1 in a 0/1 column; `category` reads numbers as names; a `label` with two values becomes 0/1.
     """
 
     heading: Heading
     missing: tuple[Cell, ...] = ()
+    valid: tuple[float, float] | None = None
     order: tuple[Cell, ...] = ()
     positive: tuple[Cell, ...] = ()
     category: bool = False
@@ -131,6 +133,9 @@ class _Reader:
         codes = [float(code) for code in self.request.missing if re.match(r"^[+-]?\d+\.?\d*$", spell(code))]
         if codes:
             values[np.isin(values, codes)] = np.nan
+        if self.request.valid:
+            low, high = self.request.valid
+            values[(values < low) | (values > high)] = np.nan
         if np.isinf(values).any():
             row = np.isinf(values).argmax() + 1
             raise InputError(f"data row {row} is infinite; mend it, or leave the cell empty")
