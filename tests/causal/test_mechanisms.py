@@ -75,7 +75,7 @@ def test_the_kind_follows_the_column(family):
 
 def test_the_equation_with_abduced_noise_gives_the_table_back(family):
     _, _, fitted = family
-    for model in (fitted.model, fitted.model.table.doubtful):
+    for model in (fitted.model, fitted.doubtful):
         rebuilt, observed = model.sample([model.variables["y"].equation, symbol("y")], 3 * ROWS, seed=5)
         np.testing.assert_array_equal(observed[:ROWS], fitted.data.columns["y"].values)
         np.testing.assert_allclose(rebuilt, observed, rtol=1e-12, atol=1e-12)
@@ -154,8 +154,8 @@ def test_constant_and_collinear_parents_survive_with_the_doubt_they_deserve():
     fitted = fit(columns, y=Recipe(("x", "twice", "flat")))
     assert "twice moves in step with x" in fitted.notes[0]
     assert "flat never varies" in fitted.notes[1]
-    together = np.diff(moved(fitted.model.table.doubtful, "y", x=1, twice=2), axis=0)
-    apart = np.diff(moved(fitted.model.table.doubtful, "y", x=1), axis=0)
+    together = np.diff(moved(fitted.doubtful, "y", x=1, twice=2), axis=0)
+    apart = np.diff(moved(fitted.doubtful, "y", x=1), axis=0)
     assert together.mean() == pytest.approx(3, abs=0.05)
     assert together.std() < 0.05 < 2 < apart.std()
 

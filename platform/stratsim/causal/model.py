@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 
@@ -19,6 +19,9 @@ from stratsim.engine.nodes import ONE, ZERO, Node, equal, minimum, settle, symbo
 from stratsim.engine.noise import realise
 from stratsim.engine.program import Floats, evaluate
 from stratsim.errors import InputError
+
+if TYPE_CHECKING:
+    from stratsim.causal.mechanisms.fit import TableModel
 
 Intervention = Literal["set", "shift"]
 
@@ -62,15 +65,14 @@ class Move(NamedTuple):
 class Table:
     """What a model that was fitted to a table knows besides its equations.
 
-    `row` is the table row of an agent, and `fresh` draws new people from the fitted mechanisms.
-    `doubtful` has the same people, but each coefficient is its bootstrap draw number `draw`.
+    `row` is the table row of an agent, `fresh` draws new people from the fitted mechanisms, and `source`
+    holds the table and the fits.
     """
 
     rows: int
     row: Node
-    draw: Node
     fresh: Model
-    doubtful: Model
+    source: TableModel
 
 
 class Model:

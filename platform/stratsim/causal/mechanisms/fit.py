@@ -63,12 +63,19 @@ class TableModel:
 
     @cached_property
     def model(self) -> Model:
+        fitted, fresh = zip(*(self._variables(name, None) for name in self._declared), strict=True)
+        return Model(fitted, Table(self.data.rows, self._row, Model(fresh), self))
+
+    @cached_property
+    def doubtful(self) -> Model:
+        """The same people, but each coefficient is its bootstrap draw number DRAW."""
+        return Model((self._variables(name, DRAW)[0] for name in self._declared), self.model.table)
+
+    @cached_property
+    def _row(self) -> Node:
+        """The first agents are the rows in order; later ones are rows picked by keyed noise."""
         rows = self.data.rows
-        row = where(AGENT < rows, AGENT, apply("floor", Noise("(row of the table)", 0).node * rows))
-        observed = {name: lookup(self.data.columns[name].values, row) for name in self.recipes}
-        fitted, fresh = zip(*(self._variables(name, observed, None) for name in self._declared), strict=True)
-        doubtful = Model(self._variables(name, observed, DRAW)[0] for name in self._declared)
-        return Model(fitted, Table(rows, row, DRAW, Model(fresh), doubtful))
+        return where(AGENT < rows, AGENT, apply("floor", Noise("(row of the table)", 0).node * rows))
 
     @property
     def notes(self) -> list[str]:
@@ -87,21 +94,22 @@ class TableModel:
     def _outline(self, name: str) -> Variable:
         return self._plain.get(name) or Variable(name, total(map(symbol, self.recipes[name].causes)))
 
-    def _variables(self, name: str, observed: Mapping[str, Node], draw: Node | None) -> tuple[Variable, Variable]:
+    def _variables(self, name: str, draw: Node | None) -> tuple[Variable, Variable]:
         """The variable for the table's own people, and for new ones."""
         if name in self._plain:
             return self._plain[name], self._plain[name]
-        levels = self.data.columns[name].levels
+        column = self.data.columns[name]
+        observed, levels = lookup(column.values, self._row), column.levels
         if name not in self.mechanisms:
             own = Noise(name, 0, "residual").node
-            root = Variable(name, own, observed[name], {own: observed[name]}, levels)
+            root = Variable(name, own, observed, {own: observed}, levels)
             return root, root
         value, abduced, fresh = self._equation(name, draw)
-        return Variable(name, value, observed[name], abduced, levels), Variable(name, value, None, fresh, levels)
+        return Variable(name, value, observed, abduced, levels), Variable(name, value, None, fresh, levels)
 
     def _equation(self, name: str, draw: Node | None) -> Equation:
         mechanism = self.mechanisms[name]
-        equation = mechanism.equation(draw)
+        equation = mechanism.fitted if draw is None else mechanism.equation(draw)
         if isinstance(mechanism, Linear) and self.recipes[name].kind is None:
             return equation._replace(value=clip(equation.value, *natural_range(mechanism.column)))
         return equation

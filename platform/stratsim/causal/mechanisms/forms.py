@@ -68,6 +68,10 @@ class Mechanism(ABC):
     def equation(self, draw: Node | None = None) -> Equation:
         """Under the fitted coefficients, or under the draw whose number is `draw`."""
 
+    @cached_property
+    def fitted(self) -> Equation:
+        return self.equation()
+
     def _settle(self, sample: Sample) -> None:  # noqa: B027
         """Learn what is needed besides the regressions."""
 

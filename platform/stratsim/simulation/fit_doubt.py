@@ -1,0 +1,118 @@
+"""How far I(f) could be from its value on the population that a table was drawn from.
+
+Three things part the two: the fitted coefficients, the choice of rows, and the agents' own noise. The
+spread of a run's agents measures the last, and the second too while no row is used twice. This module
+measures the rest, and the covariance of the first two, by a bootstrap on a sample of agents.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from stratsim.causal.mechanisms.bootstrap import DRAWS, group_sums, multipliers
+from stratsim.causal.mechanisms.fit import DRAW
+from stratsim.causal.tables.column import Mask, Rows, some_rows
+from stratsim.engine.algebra import Rewriter, leaves
+from stratsim.engine.nodes import AGENT, Node, apply, clip, lookup, maximum, symbol, walk, where
+from stratsim.engine.program import Floats, Program, evaluate
+from stratsim.errors import InputError
+from stratsim.simulation.outcome import Label, Outcome, follow
+from stratsim.simulation.scenario import Scenario
+from stratsim.simulation.statistics import EVERYONE, Cell
+from stratsim.strategy.respond import respond
+from stratsim.strategy.rules import Rule
+
+AGENTS = 20_000
+MOST_REPEATS = 8
+_NUMBER = symbol("(number of the draw)")
+
+
+@dataclass(frozen=True)
+class FitDoubt:
+    """I(f) under each draw of the fit, and by cell what to add to the variance of a mean over the agents."""
+
+    draws: Floats
+    variance: dict[Cell, float]
+
+
+def fit_doubt(scenario: Scenario, rule: Rule, agents: int | None = None) -> FitDoubt | None:
+    """For a run of `agents` agents; None unless the model is fitted to a table."""
+    table = scenario.model.table
+    if table is None:
+        return None
+    label = replace(scenario.target, model=table.source.doubtful)
+    outcome = follow(label, scenario.behaviour, rule, respond(label.model, scenario.behaviour, rule))
+    rows, bind = some_rows(table.rows, AGENTS // 2), label.model.population(scenario.seed)
+    place = Rewriter({bind(table.row): lookup(rows, AGENT % len(rows)), bind(DRAW): _NUMBER})
+    gain = place(bind(where(outcome.response.candidates, _expected_gain(label, outcome), 0)))
+    groups = [place(bind(symbol(name))) for name in scenario.groups]
+    repeats = min(AGENTS // len(rows), MOST_REPEATS) if leaves([gain, *groups], "uniform") else 1
+    cells = dict(_cells(evaluate(groups, repeats * len(rows))))
+    draws, means = _bootstrap(gain, np.array(list(cells.values())))
+    if not np.isfinite(draws).all():
+        raise InputError(f"{label.name} is not finite under some draws of the fit; run `stratsim check`")
+    # The agents' spread shows s^2 / agents; rows that are used again and again add up to s^2 / rows.
+    reused = max(1 - (table.rows / (agents or scenario.agents)) ** 2, 0)
+    variance = {
+        cell: _added_variance(each, means.reshape(repeats, -1), inside.reshape(repeats, -1), rows, table.rows, reused)
+        for (cell, inside), each in zip(cells.items(), draws, strict=True)
+    }
+    return FitDoubt(draws[0], variance)
+
+
+def _expected_gain(label: Label, outcome: Outcome) -> Node:
+    """For a logistic label, the chance of a flip given the row, which spares the draws the luck of flips."""
+    z = label.chance
+    if z is None or label.model.variables[label.name].observed is None or outcome.lift is outcome.improvement:
+        return outcome.improvement
+    towards = 2 * label.node - 1
+    before, after = (apply("sigmoid", towards * clip(each, -500, 500)) for each in (z, outcome.later(z)))
+    return -label.sign * towards * maximum(1 - after / before, 0)
+
+
+def _cells(groups: Floats) -> Iterator[tuple[Cell, Mask]]:
+    yield EVERYONE, np.ones(groups.shape[1], bool)
+    for place, values in enumerate(groups):
+        yield from (((place, float(value)), values == value) for value in np.unique(values))
+
+
+def _bootstrap(gain: Node, cells: Mask) -> tuple[Floats, Floats]:
+    """Each cell's mean gain under each draw (cells, DRAWS), and each agent's over the draws (agents,).
+
+    Whatever no coefficient reaches, which includes a naive response, is worked out once.
+    """
+    count, varying = cells.shape[1], {_NUMBER}
+    for node in walk([gain]):
+        if not varying.isdisjoint(node.args):
+            varying.add(node)
+    read = [gain, *(arg for node in walk([gain]) if node in varying for arg in node.args)]
+    fixed = [node for node in dict.fromkeys(read) if node not in varying and not node.is_constant]
+    names = {node: symbol(f"({place})") for place, node in enumerate(fixed)}
+    inputs = dict(zip(names.values(), evaluate(fixed, count), strict=True))
+    active = np.arange(count)
+    if gain.op == "where" and gain.args[0] in names:
+        active = np.flatnonzero(inputs[names[gain.args[0]]])
+    program = Program([Rewriter(names)(gain)])
+    inputs = {node: values[active] for node, values in inputs.items()}
+    shares = cells[:, active] / cells.sum(axis=1, keepdims=True)
+    draws, means = np.zeros((len(cells), DRAWS)), np.zeros(count)
+    for number in range(DRAWS if len(active) else 0):
+        (gains,) = program.run(len(active), inputs={**inputs, _NUMBER: number}).columns
+        draws[:, number] = shares @ gains
+        means[active] += gains / DRAWS
+    return draws, means
+
+
+def _added_variance(draws: Floats, gains: Floats, inside: Mask, rows: Rows, table_rows: int, reused: float) -> float:
+    """`gains` and `inside`, which marks the cell's agents, have shape (repeats, rows)."""
+    influence = (gains - gains[inside].mean()) * inside / inside.mean()
+    by_row = influence.mean(axis=0)
+    noise = influence.var(axis=0, ddof=1).mean() / len(gains) if len(gains) > 1 else 0
+    between = max(np.mean(by_row**2) - noise, 0) / max(table_rows - 1, 1)
+    covariance = 0.0
+    if len(rows) == table_rows:  # a sample of the rows shows it too faintly
+        reweighted = multipliers() @ group_sums(by_row[None], rows)[0]
+        if draws.std() > 0 < reweighted.std():
+            covariance = np.corrcoef(draws, reweighted)[0, 1] * draws.std(ddof=1) * np.sqrt(between)
+    return float(draws.var(ddof=1) + 2 * covariance + reused * between)
