@@ -177,7 +177,7 @@ class Model:
 
 
 def spreads(values: Floats) -> list[float]:
-    """Each row's mean distance from its median, without its most extreme values; 0 where that is not finite."""
+    """Each row's mean distance from its median, without its extremes; 0 where that is not finite."""
     ordered = np.sort(values, axis=1)
     cut = values.shape[1] // 100
     with np.errstate(all="ignore"):

@@ -17,8 +17,8 @@ from stratsim.engine.nodes import Node
 from stratsim.engine.parser import Scope
 from stratsim.errors import InputError, located
 from stratsim.scenario.fields import Section
-from stratsim.scenario.held import HeldData
 from stratsim.scenario.variables import scope_names
+from stratsim.simulation.files import Files
 
 DATA_KEYS = (
     *("path", "table", "graph", "missing", "incomplete", "flexible"),
@@ -30,16 +30,20 @@ COLUMN_KEYS = (
 )
 
 
-def read_table_model(top: Section, listed: Section, parameters: Mapping[str, Node], folder: Path) -> TableModel:
-    data = top.section("data", DATA_KEYS)
-    held = data.values if isinstance(data.values, HeldData) else HeldData(data.values)
-    graph = _graph(data, held, listed, folder)
+def read_table_model(
+    top: Section, listed: Section, parameters: Mapping[str, Node], files: Files
+) -> TableModel:
+    given = top.get("data")
+    data = Section(given if isinstance(given, Mapping) else {"path": given}, "data", DATA_KEYS)
+    graph = _graph(data, listed, files)
     listed = Section({**listed.values, **{name: {} for name in graph if name not in listed}}, listed.path)
-    columns = {name: listed.section(name, COLUMN_KEYS) for name in listed if isinstance(listed.get(name), Mapping)}
+    columns = {
+        name: listed.section(name, COLUMN_KEYS) for name in listed if isinstance(listed.get(name), Mapping)
+    }
     if not columns:
         raise InputError("no variable is a column of the table; list some in [variables], as in age = {}")
     requests = {name: _request(name, each, data, name == top.get("label")) for name, each in columns.items()}
-    dataset = _dataset(data, held, requests, folder)
+    dataset = _dataset(data, requests, files)
     known = scope_names(parameters, list(listed))
     categories = {name: column.levels for name, column in dataset.columns.items()}
 
@@ -53,14 +57,14 @@ def read_table_model(top: Section, listed: Section, parameters: Mapping[str, Nod
         return TableModel(dataset, variables)
 
 
-def _graph(data: Section, held: HeldData, listed: Section, folder: Path) -> dict[str, list[str]]:
+def _graph(data: Section, listed: Section, files: Files) -> dict[str, list[str]]:
     """Each variable's parents. A node is a variable, or else a column, which a variable may have renamed."""
     if "graph" not in data:
         return {}
     source = data.get("graph")
     with data.at("graph"):
         if isinstance(source, str | Path):
-            parents = held.once(("graph", str(source)), lambda: read_parents(folder / Path(source).expanduser()))
+            parents = files.once(("graph", str(source)), lambda: read_parents(files.path(str(source))))
         else:
             parents = read_parents(source)
     renamed = {
@@ -71,15 +75,19 @@ def _graph(data: Section, held: HeldData, listed: Section, folder: Path) -> dict
     return {renamed.get(node, node): [renamed.get(p, p) for p in causes] for node, causes in parents.items()}
 
 
-def _dataset(data: Section, held: HeldData, requests: Mapping[str, Request], folder: Path) -> Dataset:
+def _dataset(data: Section, requests: Mapping[str, Request], files: Files) -> Dataset:
     if ("path" in data) == ("table" in data):
-        raise InputError('data: name the table, as in path = "applicants.csv" (in Python, table = a DataFrame)')
-    source = data.get("table") if "table" in data else folder / Path(_typed(data, "path", str | Path)).expanduser()
-    layout = _layout(data)
+        raise InputError(
+            'data: name the table, as in path = "applicants.csv" (in Python, table = a DataFrame)'
+        )
+    source, layout = data.get("path", data.get("table")), _layout(data)
+    name = str(source) if isinstance(source, str | Path) else None
     keep = data.choice("incomplete", ("drop", "impute"), "drop") == "impute"
-    with located(f"data.path: {source}" if "path" in data else "data.table"):
-        key = frozenset(requests.items()), layout, keep
-        return held.once(key, lambda: load_dataset(source, requests, layout, keep))
+    with located(f"data.path: {name}" if name else "data.table"):
+        key = "table", name, frozenset(requests.items()), layout, keep
+        return files.once(
+            key, lambda: load_dataset(files.path(name) if name else source, requests, layout, keep)
+        )
 
 
 def _layout(data: Section) -> Layout:
@@ -121,7 +129,9 @@ def _valid(section: Section) -> tuple[float, float] | None:
     raise InputError(f"{section.key('valid')} must be [lowest, highest], as in [0, 120] or [0, inf]")
 
 
-def _recipe(section: Section, data: Section, in_graph: list[str], variables: list[str], scope: Scope) -> Recipe:
+def _recipe(
+    section: Section, data: Section, in_graph: list[str], variables: list[str], scope: Scope
+) -> Recipe:
     kind = section.choice("fit", (*KINDS, "flexible"))
     stated = section.section("effects", variables)
     effects = tuple((parent, stated.number(parent, scope)) for parent in stated)
@@ -138,7 +148,9 @@ def _recipe(section: Section, data: Section, in_graph: list[str], variables: lis
 def _typed(section: Section, key: str, kind: Any, default: Any = None) -> Any:
     value = section.get(key, default)
     if key in section and not isinstance(value, kind):
-        raise InputError(f"{section.key(key)} must be {'true or false' if kind is bool else 'text in quotes'}")
+        raise InputError(
+            f"{section.key(key)} must be {'true or false' if kind is bool else 'text in quotes'}"
+        )
     return value
 
 

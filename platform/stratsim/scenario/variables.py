@@ -1,24 +1,24 @@
 """[variables]: the causal model."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 from stratsim.causal.model import Model, Variable
 from stratsim.engine.nodes import Node, symbol
 from stratsim.engine.parser import Scope
 from stratsim.errors import InputError, located
 from stratsim.scenario.fields import Section
+from stratsim.simulation.files import Files
 
 MAX_VARIABLES = 10_000
 
 
-def read_model(top: Section, parameters: Mapping[str, Node], folder: Path, notes: list[str]) -> Model:
-    """Paths are relative to `folder`. What the user should know about the model is added to `notes`."""
+def read_model(top: Section, parameters: Mapping[str, Node], files: Files, notes: list[str]) -> Model:
+    """What the user should know about the model is added to `notes`."""
     section = top.section("variables", limit=MAX_VARIABLES)
     if "data" in top:
         from stratsim.scenario.data import read_table_model
 
-        fitted = read_table_model(top, section, parameters, folder)
+        fitted = read_table_model(top, section, parameters, files)
         notes += fitted.notes
         return fitted.model
     if not section.values:

@@ -55,7 +55,9 @@ def fit_doubt(scenario: Scenario, rule: Rule, agents: int | None = None) -> FitD
     # The agents' spread shows s^2 / agents; rows that are used again and again add up to s^2 / rows.
     reused = max(1 - (table.rows / (agents or scenario.agents)) ** 2, 0)
     variance = {
-        cell: _added_variance(each, means.reshape(repeats, -1), inside.reshape(repeats, -1), rows, table.rows, reused)
+        cell: _added_variance(
+            each, means.reshape(repeats, -1), inside.reshape(repeats, -1), rows, table.rows, reused
+        )
         for (cell, inside), each in zip(cells.items(), draws, strict=True)
     }
     return FitDoubt(draws[0], variance)
@@ -104,7 +106,9 @@ def _bootstrap(gain: Node, cells: Mask) -> tuple[Floats, Floats]:
     return draws, means
 
 
-def _added_variance(draws: Floats, gains: Floats, inside: Mask, rows: Rows, table_rows: int, reused: float) -> float:
+def _added_variance(
+    draws: Floats, gains: Floats, inside: Mask, rows: Rows, table_rows: int, reused: float
+) -> float:
     """`gains` and `inside`, which marks the cell's agents, have shape (repeats, rows)."""
     influence = (gains - gains[inside].mean()) * inside / inside.mean()
     by_row = influence.mean(axis=0)

@@ -22,7 +22,11 @@ def best_dispersion(y: Floats, mean: Floats) -> float:
         return float(repeats @ ways - (y + 1 / a) @ np.log1p(a * mean))
 
     coarse = max(10.0 ** np.arange(-5, 2.1, 0.5), key=log_likelihood)
-    return POISSON if coarse < 2e-5 else float(max(coarse * 10 ** np.arange(-0.3, 0.31, 0.025), key=log_likelihood))
+    return (
+        POISSON
+        if coarse < 2e-5
+        else float(max(coarse * 10 ** np.arange(-0.3, 0.31, 0.025), key=log_likelihood))
+    )
 
 
 @inlined

@@ -24,7 +24,7 @@ COMMON_LEVELS = 8
 
 
 class Fit(NamedTuple):
-    """The share of the deviance explained on held-out rows (R^2 for least squares), and what a flexible fit gets."""
+    """The share of held-out deviance explained (R^2 for least squares), and what a flexible fit gets."""
 
     variable: str
     mechanism: str
@@ -58,7 +58,9 @@ def held_out_fits(fitted: TableModel) -> Iterator[Fit]:
             yield Fit(name, title, len(sample.rows), *shares)
 
 
-def _held_out_loss(likelihood: Likelihood, terms: Sequence[Term], offset: Node, sample: Sample) -> float | None:
+def _held_out_loss(
+    likelihood: Likelihood, terms: Sequence[Term], offset: Node, sample: Sample
+) -> float | None:
     """Cross-validated; a large table needs only one fold. None if some fold is too small to fit."""
     sample = sample.thinned(ROWS)
     fold = np.random.default_rng(0).permutation(len(sample.rows)) % FOLDS
@@ -82,19 +84,23 @@ def contradictions(fitted: TableModel) -> tuple[list[Contradiction], int]:
     without parents are taken from the table together, so nothing is assumed among them.
     """
     given = {name: fitted.columns_behind(recipe.causes) for name, recipe in fitted.recipes.items()}
-    order = sorted((name for name in fitted.order if name in given), key=lambda name: name in fitted.mechanisms)
+    order = sorted(
+        (name for name in fitted.order if name in given), key=lambda name: name in fitted.mechanisms
+    )
     tests = [
         test
         for place, name in enumerate(order)
         if name in fitted.mechanisms
-        for test in _tests(fitted, name, given[name], [other for other in order[:place] if other not in given[name]])
+        for test in _tests(
+            fitted, name, given[name], [other for other in order[:place] if other not in given[name]]
+        )
     ]
     found = [test for test in tests if test.p_value < LEVEL / len(tests)]
     return sorted(found, key=lambda test: -test.correlation), len(tests)
 
 
 def _tests(fitted: TableModel, name: str, given: list[str], others: list[str]) -> Iterator[Contradiction]:
-    """The generalised covariance measure: do the residuals of two flexible fits on the parents go together?"""
+    """The generalised covariance measure: do two flexible fits on the parents err together?"""
     if not others:
         return
     columns = fitted.data.columns
@@ -109,7 +115,9 @@ def _tests(fitted: TableModel, name: str, given: list[str], others: list[str]) -
     own = _residuals(columns[name], rows, basis)
     for other in others:
         real = fitted.data.real_rows([other])[rows]
-        yield Contradiction(name, other, given, *_association(own[real], _residuals(columns[other], rows, basis)[real]))
+        yield Contradiction(
+            name, other, given, *_association(own[real], _residuals(columns[other], rows, basis)[real])
+        )
 
 
 def _ranked(column: Column, rows: Rows) -> Column:

@@ -48,7 +48,7 @@ class Recipe:
 
 
 class TableModel:
-    """Fits each recipe to the dataset. `variables` lists recipes and plain equations in their declared order."""
+    """Fits each recipe to the dataset. `variables` has recipes and plain equations, in declared order."""
 
     def __init__(self, data: Dataset, variables: Mapping[str, Recipe | Variable]) -> None:
         self.data, self._declared = data, variables
@@ -75,7 +75,7 @@ class TableModel:
     def _row(self) -> Node:
         """The first agents are the rows in order; later ones are rows picked by keyed noise."""
         rows = self.data.rows
-        return where(AGENT < rows, AGENT, apply("floor", Noise("(row of the table)", 0).node * rows))
+        return where(rows > AGENT, AGENT, apply("floor", Noise("(row of the table)", 0).node * rows))
 
     @property
     def notes(self) -> list[str]:
@@ -84,7 +84,7 @@ class TableModel:
             said = [note for regression in mechanism.regressions for note in regression.notes]
             used = {term.parent for term in mechanism.terms}
             said += [
-                f"{parent} never varies in the table, so its effect is taken as 0; effects = {{...}} can state one."
+                f"{parent} never varies, so its effect is taken as 0; effects = {{...}} can state one."
                 for parent in self.recipes[name].fitted
                 if parent not in used
             ]
@@ -137,11 +137,17 @@ class TableModel:
         column = self.data.columns[name]
         constant = column.extremes[0] == column.extremes[1]
         if constant and (column.levels or recipe.kind not in (None, "linear")):
-            raise InputError("the column has one value in every row, so nothing can be fitted; drop its parents")
+            raise InputError(
+                "the column has one value in every row, so nothing can be fitted; drop its parents"
+            )
         kind = recipe.kind or ("linear" if constant else choose_kind(column))
         require_suitable(kind, column)
-        if recipe.effects and (kind == "categorical" or any(self.column(p).unordered for p, _ in recipe.effects)):
-            raise InputError("effects cannot be stated on or of an unordered category; use a 0/1 variable for it")
+        if recipe.effects and (
+            kind == "categorical" or any(self.column(p).unordered for p, _ in recipe.effects)
+        ):
+            raise InputError(
+                "effects cannot be stated on or of an unordered category; use a 0/1 variable for it"
+            )
         offset = total(size * symbol(parent) for parent, size in recipe.effects)
         terms = design(self.parents(name), recipe.flexible)
         return KINDS[kind](name, column, terms, offset, self.sample(name))
@@ -151,7 +157,7 @@ class TableModel:
         for parent in self.recipes[name].fitted:
             if leaves([self._expand(symbol(parent))], "noise"):
                 raise InputError(
-                    f"its parent {parent} is random and not in the table, so the table cannot show its effect; "
+                    f"its parent {parent} is random and not in the table, so its effect cannot be fitted; "
                     f"state it, as in effects = {{ {parent} = 0.5 }}"
                 )
         return {parent: self.column(parent) for parent in self.recipes[name].fitted}

@@ -55,7 +55,9 @@ class Equation(NamedTuple):
 class Mechanism(ABC):
     """name := f(linear predictors of the parents, noise), where a stated effect is part of `offset`."""
 
-    def __init__(self, name: str, column: Column, terms: Sequence[Term], offset: Node, sample: Sample) -> None:
+    def __init__(
+        self, name: str, column: Column, terms: Sequence[Term], offset: Node, sample: Sample
+    ) -> None:
         self.name, self.column, self.terms, self.offset = name, column, terms, offset
         self.regressions = [regress(law, terms, shift, rows) for law, shift, rows in self.parts(sample)]
         self._settle(sample)
@@ -95,7 +97,9 @@ def coefficient(regression: Regression, place: int, draw: Node | None) -> Node:
 def predictor(regression: Regression, draw: Node | None = None, which: int = 0) -> Node:
     first = which * len(regression.terms)
     terms = enumerate(regression.terms, first)
-    return total(coefficient(regression, place, draw) * term.node for place, term in terms) + regression.offset
+    return (
+        total(coefficient(regression, place, draw) * term.node for place, term in terms) + regression.offset
+    )
 
 
 def _coin(z: Node, noise: Node, heads: Node, within: Node) -> tuple[Node, Node]:
@@ -217,7 +221,9 @@ class Ordered(_Discrete):
         low, high = (lookup(edges.ravel(), first + self._place + k) - eta for k in (0, 1))
         levels = [as_node(cut[0]) if draw is None else lookup(cut, draw) for cut in cuts.T]
         place = total(eta + e > level for level in levels)
-        return Equation(self._value(place), {e: _logistic_between(low, high, self._helper())}, {e: logit(self._helper())})
+        return Equation(
+            self._value(place), {e: _logistic_between(low, high, self._helper())}, {e: logit(self._helper())}
+        )
 
 
 def _logistic_between(low: Node, high: Node, within: Node) -> Node:
@@ -240,12 +246,14 @@ class Categorical(_Discrete):
         etas = [ZERO, *(predictor(self.regressions[0], draw, k) for k in places[:-1])]
         gumbels = [self._noise(k, "residual") for k in places]
         waits = [-apply("log", self._helper(k)) for k in range(self._levels + 1)]
-        # As a race of exponentials: the row's own category came first, and each other has some way left to run.
+        # A race of exponentials: the row's own category came first, and each other had some way to go.
         top = maximum(*etas)
         etas = [maximum(eta - top, -600) for eta in etas]
         odds = [apply("exp", eta) for eta in etas]
         winning = waits[-1] / total(odds)
-        abduced = [-apply("log", odds[k] * winning + where(equal(self._place, k), 0, waits[k])) for k in places]
+        abduced = [
+            -apply("log", odds[k] * winning + where(equal(self._place, k), 0, waits[k])) for k in places
+        ]
         return Equation(
             self._value(_largest([eta + g for eta, g in zip(etas, gumbels, strict=True)])),
             dict(zip(gumbels, abduced, strict=True)),

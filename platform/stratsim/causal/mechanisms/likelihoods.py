@@ -25,7 +25,7 @@ class Derivatives(NamedTuple):
 
 
 def sigmoid(z: Floats) -> Floats:
-    return np.exp(-np.logaddexp(0, -z))
+    return np.asarray(np.exp(-np.logaddexp(0, -z)))
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Likelihood:
 
     def start(self, y: Floats, terms: int) -> Floats:
         """The best coefficients that use the intercept alone."""
-        return np.r_[self._link(float(y.mean()), len(y)), np.zeros(terms - 1)]
+        return np.pad([self._link(float(y.mean()), len(y))], (0, terms - 1))
 
     def derivatives(self, x: Floats, offset: Floats, y: Floats, theta: Floats) -> Derivatives:
         loss, slope, weights = self._rows(theta @ x + offset, y)
@@ -95,7 +95,7 @@ class Ordinal(Likelihood):
         counts = np.bincount(y.astype(int), minlength=self.levels) + 1e-3
         below = np.cumsum(counts)[:-1] / counts.sum()
         cuts = np.log(below / (1 - below))
-        return np.r_[-cuts[0], np.zeros(terms - 1), cuts[1:] - cuts[0]]
+        return np.concatenate([-cuts[:1], np.zeros(terms - 1), cuts[1:] - cuts[0]])
 
     def derivatives(self, x: Floats, offset: Floats, y: Floats, theta: Floats) -> Derivatives:
         eta, level = theta[: len(x)] @ x + offset, y.astype(int)
@@ -108,7 +108,11 @@ class Ordinal(Likelihood):
         of_upper, of_lower = np.vstack([-x, free == level]), np.vstack([-x, free == level - 1])
         of_gap = of_upper - of_lower
         above, below = sigmoid(-upper), sigmoid(lower)
-        curvatures = [(of_upper, above * (1 - above)), (of_lower, below * (1 - below)), (of_gap, gap * (1 + gap))]
+        curvatures = [
+            (of_upper, above * (1 - above)),
+            (of_lower, below * (1 - below)),
+            (of_gap, gap * (1 + gap)),
+        ]
         hessian = np.sum([(part * weight) @ part.T for part, weight in curvatures], axis=0)
         total = float(loss.sum()) if np.all(np.diff(cuts) > 0) else np.inf
         return Derivatives(total, of_lower * below - of_upper * above - of_gap * gap, hessian)

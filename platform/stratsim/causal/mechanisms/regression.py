@@ -67,17 +67,21 @@ class _Totals(NamedTuple):
 
 
 def regress(likelihood: Likelihood, terms: Sequence[Term], offset: Node, sample: Sample) -> Regression:
-    """The maximum-likelihood fit, with a penalty only on curved terms and on what the data hardly determine."""
+    """Maximum likelihood, with a penalty only on curved terms and on what the data hardly determine."""
     count = len(terms) * likelihood.predictors
     if count > MOST_COEFFICIENTS:
-        raise InputError(f"the fit needs {count:,} coefficients, over {MOST_COEFFICIENTS:,}; group categories")
+        raise InputError(
+            f"the fit needs {count:,} coefficients, over {MOST_COEFFICIENTS:,}; group categories"
+        )
     kept, aliases = _independent(terms, sample)
     if len(sample.rows) <= sum(not terms[k].curved for k in kept):
         raise InputError(f"only {len(sample.rows)} rows have its values, too few to fit; use fewer parents")
     problem = _Problem(likelihood, [terms[k] for k in kept], offset, sample)
     theta, penalty, notes = problem.penalised_fit()
     theta, totals = problem.newton(theta, penalty)
-    fitted = Regression(likelihood, problem.terms, offset, theta, problem.draws(theta, penalty, totals), notes)
+    fitted = Regression(
+        likelihood, problem.terms, offset, theta, problem.draws(theta, penalty, totals), notes
+    )
     return _with_aliases(fitted, [(terms[k], weights) for k, weights in aliases.items()])
 
 
@@ -136,7 +140,9 @@ class _Problem:
         if self.likelihood == LEAST_SQUARES and not curved.any():
             return theta, curved, []
         precisions = [0.01 if term.node.is_constant else float(not term.curved) for term in self.terms]
-        prior = self._by_coefficient(precisions, len(theta)) * (self.likelihood != LEAST_SQUARES) / PRIOR_SD**2
+        prior = (
+            self._by_coefficient(precisions, len(theta)) * (self.likelihood != LEAST_SQUARES) / PRIOR_SD**2
+        )
         penalty = prior + 0.1 * curved
         theta, totals = self.newton(theta, penalty)
         if curved.any():
@@ -145,7 +151,7 @@ class _Problem:
         place = np.flatnonzero(weak & (np.abs(theta) > PRIOR_SD)) % len(self.terms)
         notes = [
             f"{parent} all but decides it in the table, so the size of that effect rests on a wide prior."
-            for parent in dict.fromkeys(self.terms[k].parent for k in place)
+            for parent in dict.fromkeys(self.terms[k].parent for k in place.tolist())
             if parent
         ]
         return theta, np.where(weak | (curved > 0), penalty, 0), notes
@@ -218,10 +224,12 @@ def _with_aliases(fit: Regression, aliases: Sequence[tuple[Term, Floats]]) -> Re
         shift = np.vstack([np.zeros(predictors), _normals(predictors, stream) * size])[:, :, None]
         both = np.concatenate([both - shift * direction, shift], axis=2).reshape(DRAWS + 1, -1)
         both = np.hstack([both, cuts])
-        others = [name for name in dict.fromkeys(fit.terms[k].parent for k in involved) if name != term.parent]
+        others = [
+            name for name in dict.fromkeys(fit.terms[k].parent for k in involved) if name != term.parent
+        ]
         note = (
-            f"{term.parent} moves in step with {', '.join(others)} in the table, which cannot tell their effects "
-            "apart; the interval allows for that, and effects = {...} can state one."
+            f"{term.parent} moves in step with {', '.join(others)}, so the table cannot tell their "
+            "effects apart; the interval allows for that, and effects = {...} can state one."
         )
         notes = list(dict.fromkeys([*fit.notes, *([note] if others else [])]))
         fit = replace(fit, terms=[*fit.terms, term], theta=both[0], draws=both[1:], notes=notes)

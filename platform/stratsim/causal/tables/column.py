@@ -61,7 +61,9 @@ class Column:
     def ranks(self, values: Floats) -> Floats:
         """The share of the column below each value, with ties counted half."""
         ranked = self._sorted_sample
-        return (np.searchsorted(ranked, values) + np.searchsorted(ranked, values, "right")) / (2 * len(ranked))
+        return (np.searchsorted(ranked, values) + np.searchsorted(ranked, values, "right")) / (
+            2 * len(ranked)
+        )
 
     @cached_property
     def _sorted_sample(self) -> Floats:

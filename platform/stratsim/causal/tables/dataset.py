@@ -32,12 +32,19 @@ class Dataset:
 
     def real_rows(self, names: list[str]) -> Mask:
         """The rows in which none of these columns was filled in."""
-        return np.all([np.ones(self.rows, bool), *(self.known[name] for name in names if name in self.known)], axis=0)
+        real = np.ones(self.rows, bool)
+        for name in self.known.keys() & names:
+            real &= self.known[name]
+        return real
 
 
-def load_dataset(source: Any, requests: Mapping[str, Request], layout: Layout, keep_incomplete: bool) -> Dataset:
+def load_dataset(
+    source: Any, requests: Mapping[str, Request], layout: Layout, keep_incomplete: bool
+) -> Dataset:
     table, notes = read_table(source, requests, layout)
-    known = {name: column.known for name, column in table.items() if keep_incomplete and not column.known.all()}
+    known = {
+        name: column.known for name, column in table.items() if keep_incomplete and not column.known.all()
+    }
     warnings = screen(table)
     table, gaps = impute(table) if keep_incomplete else drop_incomplete(table)
     return Dataset(table, known, (*gaps, *notes), tuple(warnings))

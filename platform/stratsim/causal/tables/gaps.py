@@ -32,7 +32,9 @@ def impute(table: Table) -> tuple[Table, list[str]]:
         return table, []
     rng = np.random.default_rng(0)
     filled = {
-        name: column if column.known.all() else _filled(column, [c for c in table.values() if c is not column], rng)
+        name: column
+        if column.known.all()
+        else _filled(column, [c for c in table.values() if c is not column], rng)
         for name, column in table.items()
     }
     note = (

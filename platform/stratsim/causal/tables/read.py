@@ -119,7 +119,7 @@ class _Reader:
         numbers = words = 0
         for piece in self.pieces:
             if isinstance(piece, np.ndarray):
-                numbers += np.count_nonzero(~np.isnan(piece))
+                numbers += int(np.count_nonzero(~np.isnan(piece)))
                 continue
             counts = np.bincount(piece.indices.drop_null().to_numpy(), minlength=len(piece.dictionary))
             numeric = _matches(piece.dictionary, f"{NUMBER}|{DECORATED_NUMBER}")
@@ -243,9 +243,9 @@ def _doubtful_levels(levels: Sequence[str]) -> list[str]:
         alike[unicodedata.normalize("NFKC", level).casefold().rstrip(".")].append(level)
     twins = [" and ".join(map(repr, group)) for group in alike.values() if len(group) > 1]
     gaps = [level for level in levels if re.fullmatch(r"[?*.\-]+|NA|N/A|n/a|#N/A|NULL|NaN|nan", level)]
-    return [f"{pair} are kept as different categories; respell one if they are the same." for pair in twins[:3]] + [
-        f"{gap!r} is kept as a category; list it under missing if it marks a gap." for gap in gaps
-    ]
+    return [
+        f"{pair} are kept as different categories; respell one if they are the same." for pair in twins[:3]
+    ] + [f"{gap!r} is kept as a category; list it under missing if it marks a gap." for gap in gaps]
 
 
 def _yes_word(levels: Sequence[str]) -> str:
@@ -255,7 +255,9 @@ def _yes_word(levels: Sequence[str]) -> str:
                 return yes
     raise InputError(
         f"the label holds the words {', '.join(map(repr, levels[:8]))}; say which count as 1, as in "
-        f"positive = {levels[-1]!r}, or rank them with order = [...]" if levels else "it has no values"
+        f"positive = {levels[-1]!r}, or rank them with order = [...]"
+        if levels
+        else "it has no values"
     )
 
 

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from stratsim.causal.tables.column import Column, Floats, Table, spell
+from stratsim.causal.tables.column import Column, Floats, Rows, Table, spell
 
 CODE = re.compile(r"-?9+[6-9]|-9|-1|-?(7{3,}|8{3,})")
 FENCE = 5.0
@@ -23,13 +23,13 @@ def _finding(column: Column) -> str | None:
         rest = values[~np.isin(values, codes)]
         listed = ", ".join(map(spell, codes))
         return (
-            f"holds {listed} in {rows:,} rows, and otherwise {rest.min():g} to {rest.max():g}. Such values are "
-            f"often codes, and can turn a coefficient round; if they are, give it missing = [{listed}]."
+            f"holds {listed} in {rows:,} rows, and otherwise {rest.min():g} to {rest.max():g}. Such "
+            f"values are often codes, which can flip a coefficient; if so, give it missing = [{listed}]."
         )
     return _outliers(column, values)
 
 
-def _codes(distinct: Floats, repeats: Floats) -> list[float]:
+def _codes(distinct: Floats, repeats: Rows) -> list[float]:
     """A few repeated whole numbers that stand apart at either end, or that are spelt like a code."""
     codes = []
     for values, counts in ((distinct, repeats), (distinct[::-1], repeats[::-1])):
@@ -55,6 +55,7 @@ def _outliers(column: Column, values: Floats) -> str | None:
     weight = np.sum((far - column.mean) ** 2) / (column.sd**2 * np.count_nonzero(column.known))
     furthest = far[np.abs(far - column.mean).argmax()]
     return (
-        f"has outliers in {len(far):,} rows, as far out as {furthest:g}, while nearly all lie from {low:g} to "
-        f"{high:g}. They carry {weight:.0%} of its variance; valid = [LOW, HIGH] treats them as missing."
+        f"has outliers in {len(far):,} rows, as far out as {furthest:g}, while nearly all lie from "
+        f"{low:g} to {high:g}. They carry {weight:.0%} of its variance; valid = [LOW, HIGH] treats them as "
+        "missing."
     )

@@ -82,7 +82,7 @@ def _pieces(column: pa.ChunkedArray) -> list[pa.Array]:
 
 
 def _text_grid(path: Path, layout: Layout) -> Iterator[list[pa.Array]]:
-    """Every line as text cells, a batch at a time. An empty cell is "", and a cell that a line lacks is null."""
+    """Every line as text cells, a batch at a time. An empty cell is ""; one that a line lacks is null."""
     import duckdb
 
     separator = {"sep": layout.separator} if layout.separator else {}
@@ -167,7 +167,9 @@ def _header(columns: list[pa.Array], wanted: Sequence[Heading], layout: Layout) 
 
 def _shape(row: Sequence[str | None], width: int) -> str:
     start = " | ".join(cell for cell in row if cell)[:120]
-    return f'the table starts {start!r} and splits into {width} (if wrongly, set separator, such as " " or ";")'
+    return (
+        f'the table starts {start!r} and splits into {width} (if wrongly, set separator, such as " " or ";")'
+    )
 
 
 def _whole_rows(columns: list[pa.Array], width: int) -> Mask:
