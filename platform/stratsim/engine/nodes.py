@@ -179,13 +179,13 @@ def _mul(a: Node, b: Node) -> Node:
     if a.is_constant and b.op == "mul" and b.args[0].is_constant:
         inner, rest = b.args
         if a.value == -1 or inner.value == -1:
-            return rest * (a.value * inner.value)
+            return _mul(as_node(a.value * inner.value), rest)
     return Node("mul", (a, b))
 
 
 def _div(a: Node, b: Node) -> Node:
     if b.is_constant and abs(math.frexp(b.value)[0]) == 0.5:  # a power of two has an exact reciprocal
-        return a * (1 / b.value)
+        return _mul(as_node(1 / b.value), a)
     return Node("div", (a, b))
 
 
@@ -250,7 +250,7 @@ def clip(value: Value, low: Value, high: Value) -> Node:
 
 
 def total(values: Iterable[Value]) -> Node:
-    return sum(values, ZERO)
+    return sum(map(as_node, values), ZERO)
 
 
 def settle(after: Node, before: Node, spread: float) -> Node:

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import AbstractContextManager
+from decimal import Decimal
 from numbers import Integral, Real
 from typing import Any
 
@@ -100,7 +101,7 @@ def whole(value: object, low: int = 0, high: int = 2**63 - 1) -> int:
 
 def expression(value: object, scope: Scope) -> Node:
     if isinstance(value, Real | np.bool_):
-        node = as_node(float(value) if abs(value) < 1e308 or value != value else math.inf * np.sign(value))
+        node = as_node(float(Decimal(value) if isinstance(value, int) else value))  # too large is infinite
     elif isinstance(value, str):
         node = parse(value, scope)
     elif callable(value):

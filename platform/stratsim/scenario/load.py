@@ -8,18 +8,12 @@ from typing import Any
 
 from stratsim.errors import InputError, located, unknown
 from stratsim.scenario.build import build
+from stratsim.scenario.bundled import bundled
 from stratsim.simulation.scenario import Scenario
 
 MAX_BYTES = 16 * 2**20
 
 Source = Scenario | Mapping[str, Any] | str | os.PathLike[str]
-
-
-def bundled() -> dict[str, Path]:
-    """The scenarios that come with stratsim: inside an installed package, or at the top of a checkout."""
-    package = Path(__file__).parent.parent
-    folder = package / "bundled" if (package / "bundled").is_dir() else package.parent.parent / "scenarios"
-    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
 
 
 def load(source: Source) -> Scenario:

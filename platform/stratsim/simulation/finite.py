@@ -61,7 +61,7 @@ def _suspects(scenario: "Scenario", outcomes: "Sequence[Outcome]") -> Iterator[t
             _DOMAIN,
         )
     for key, node in scenario.checks.items():
-        mend = "Prices, scale and reward must be finite and 0 or more, and bounds must be numbers; use clip or max"
+        mend = "A price, scale or reward must be 0 or more, and a bound must be a number; use clip or max"
         yield f"{key} is not valid", Column(node), node, mend
     for outcome in outcomes:
         rule, when = outcome.rule, outcome.response.candidates

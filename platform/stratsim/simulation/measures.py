@@ -14,7 +14,7 @@ NOTHING = Sum(ZERO)
 
 
 class Measure(NamedTuple):
-    """Sums to `everyone` + `gained` - `lost`; the last two replace the candidates' old values with new ones."""
+    """Sums to `everyone` + `gained` - `lost`; the last two swap the candidates' old values for new."""
 
     everyone: Sum = NOTHING
     gained: Sum = NOTHING

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -37,7 +38,7 @@ class Plan:
     def __init__(
         self, scenario: Scenario, rules: Sequence[Rule], responses: Sequence[Response] = (), round_: int = 0
     ) -> None:
-        self.scenario = scenario
+        self.scenario, self._round = scenario, round_
         self.bind = scenario.model.population(scenario.seed, round_)
         self.outcomes = [
             self._follow(rule, responses[k] if responses else None) for k, rule in enumerate(rules)
@@ -50,6 +51,10 @@ class Plan:
         with located(f"rules.{rule.name}"):
             response = response or respond(scenario.model, scenario.behaviour, rule)
             return follow(scenario.target, scenario.behaviour, rule, response)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        rules, responses = zip(*((each.rule, each.response) for each in self.outcomes), strict=True)
+        return Plan, (self.scenario, rules, responses, self._round)
 
     def __str__(self) -> str:
         return "\n".join(str(each.program) for each in self.passes(False))
@@ -131,8 +136,9 @@ class Plan:
                 finite.refuse(self.scenario, each.outcomes, self.bind, agents, inputs)
             sums.append(each.measure(output.sums))
             batches.append(output.binned[each.batches])
-            for name, table in each.tables(output, agents[:kept]) if record and kept else ():
-                record(name, agents.start, table)
+            if record and kept:
+                for name, table in each.tables(output, agents[:kept]):
+                    record(name, agents.start, table)
         joined = np.concatenate(sums, axis=1)
         cells, joined = partition.margins(joined) if partition else ((EVERYONE,), joined)
         return Statistics((), cells, joined, np.concatenate(batches))

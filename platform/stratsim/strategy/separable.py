@@ -6,7 +6,7 @@ with a knot wherever an action starts or is used up, and p is found between two 
 written as expressions, so whatever is the same for every agent folds into constants.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import permutations
 
@@ -71,6 +71,7 @@ def solve(problem: Problem) -> Response | None:
     if not all(_starts_at_zero(action, line.slopes[action.name]) for action in useful):
         return None
     supplies = [_supply(problem, action, line.slopes[action.name]) for action in useful]
+    supplies = [supply for supply in supplies if supply.room is not ZERO]
     budget = where(problem.reward, problem.reward / problem.cost.scale, 0)
     if problem.threshold is None:
         amounts = _signed(problem, supplies, [_at_reward(supply, budget) for supply in supplies])
@@ -89,12 +90,8 @@ def solve(problem: Problem) -> Response | None:
 
 def _starts_at_zero(action: Action, slope: Node) -> bool:
     """Whether small amounts in the useful direction are allowed for every agent who may go that way."""
-    nearest = []
-    if (slope > 0) is not ZERO:
-        nearest.append(action.low)
-    if (slope < 0) is not ZERO:
-        nearest.append(-action.high)
-    return all(bound.is_constant and bound.value <= 0 for bound in nearest)
+    ways = [(slope > 0, action.low, action.high), (slope < 0, -action.high, -action.low)]
+    return all(ONE in (equal(useful, 0), near <= 0, far <= 0) for useful, near, far in ways)
 
 
 def _supply(problem: Problem, action: Action, slope: Node) -> _Supply:
@@ -134,7 +131,7 @@ def _furthest(supplies: Sequence[_Supply], budget: Node) -> Node:
 
 def _crossing(
     problem: Problem, threshold: Node, line: Linear, supplies: Sequence[_Supply]
-) -> tuple[Mapping[str, Node], Node]:
+) -> tuple[dict[str, Node], Node]:
     """The cheapest amounts that reach the threshold, or come closest, and whether they reach it."""
     margin = line.margin + SAFETY * line.gap
     sizes = _cheapest(supplies, line.gap + margin)
