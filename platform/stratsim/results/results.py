@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from stratsim.errors import InputError, unknown
+from stratsim.errors import unknown
 from stratsim.results import findings
 from stratsim.results.cases import failed, select, select_one
 from stratsim.results.store import Location, StoredRun
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
     from stratsim.results.compare import Comparison
+    from stratsim.results.plots.plots import Plots
     from stratsim.results.rows import Names, Rows
 
 Case = str | Mapping[str, Any] | None
@@ -87,6 +88,13 @@ class Results:
         if self.stored.has("by_group"):
             return self.table("by_group")
         return self.summary.iloc[:0].assign(group="", value="")
+
+    @property
+    def plot(self) -> "Plots":
+        """`results.plot.intervals()` and the other figures."""
+        from stratsim.results.plots.plots import Plots
+
+        return Plots(self)
 
     def case(self, rule: Case = None, **keys: Any) -> Row:
         """The summary of one case."""
@@ -159,18 +167,14 @@ class Results:
     def _rows(self, case: Row) -> "Rows":
         from stratsim.results.rows import Rows
 
-        kept, agents = min(self.manifest.get("kept", 0), case["agents"]), case["agents"]
-        if not kept:
-            raise InputError(
-                f"the run in {self.location} stored no agents' rows; run it again with --keep N or --keep all"
-            )
-        if kept < agents:
+        rows = Rows(self.stored, case)
+        if rows.count < case["agents"]:
             warnings.warn(
-                f"only the first {kept:,} of {agents:,} agents were stored (see --keep); "
+                f"only the first {rows.count:,} of {case['agents']:,} agents were stored (see --keep); "
                 "the summaries cover everyone",
                 stacklevel=3,
             )
-        return Rows(self.stored, case, kept)
+        return rows
 
 
 def _wanted(rule: Case, keys: Mapping[str, Any]) -> dict[str, Any]:

@@ -47,10 +47,14 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
 
 
 class Rows:
-    def __init__(self, stored: StoredRun, case: Row, count: int) -> None:
+    def __init__(self, stored: StoredRun, case: Row) -> None:
         self.stored = stored
         self.case = case
-        self.count = count
+        self.count: int = min(stored.manifest.get("kept", 0), case["agents"])
+        if not self.count:
+            raise InputError(
+                f"the run in {stored.location} stored no agents' rows; run it again with --keep N or --keep all"
+            )
         self._keys = stored.manifest.get("keys", ["rule"])
 
     @cached_property
