@@ -57,6 +57,24 @@ def grouped(rows: Iterable[Row], keys: Sequence[str]) -> list[list[Row]]:
     return list(groups.values())
 
 
+def latest(rows: Sequence[Row], keys: Sequence[str], controls: bool = False) -> list[Row]:
+    """Of a run with rounds, how each history ended. The real process comes first, before its controls."""
+    if "control" in keys and not controls:
+        rows = [row for row in rows if row["control"] == rows[0]["control"]]
+    return milestones(rows, keys, first=0)
+
+
+def milestones(rows: Sequence[Row], keys: Sequence[str], first: int = 2) -> list[Row]:
+    """Of a run with rounds, the `first` rounds and the last of each history; of another, every row."""
+    if "round" not in keys:
+        return list(rows)
+    kept: list[Row] = []
+    for history in grouped(rows, [key for key in keys if key != "round"]):
+        rounds = distinct(history, "round")
+        kept += [row for row in history if row["round"] in (*rounds[:first], rounds[-1])]
+    return kept
+
+
 def failed(row: Row) -> bool:
     return not missing(row.get("error")) and bool(row["error"])
 

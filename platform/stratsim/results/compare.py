@@ -5,6 +5,9 @@ of the fit. With batch sums S_b of n_b agents, r_b = (S_b - n_b I) / N is batch 
 and over B batches
 
     var(I_a - I_b) = B / (B - 1) * sum_b (r_ab - r_bb)^2  +  var over draws of (I_a - I_b).
+
+Agents drawn from one row of a table share a batch, so drawing more of them adds no precision. As in the summary,
+a 0/1 label gets one more difference of each sign, which keeps the interval open when no label happened to differ.
 """
 
 import math
@@ -39,16 +42,16 @@ class Comparison:
         return self.a if self.difference_low > 0 else self.b if self.difference_high < 0 else None
 
     def __str__(self) -> str:
-        span = interval(asdict(self), "difference")
+        span, a, b = interval(asdict(self), "difference"), f'"{self.a}"', f'"{self.b}"'
         if self.better is None:
             return (
-                f"On the same people, {self.a} and {self.b} cannot be told apart: "
+                f"On the same people, {a} and {b} cannot be told apart: "
                 f"their I(f) differs by {signed(self.difference)} (95% interval {span})."
             )
         side = "higher" if self.difference > 0 else "lower"
         return (
-            f"On the same people, I(f) is {number(abs(self.difference))} {side} under {self.a} "
-            f"than under {self.b} (95% interval of the difference {span})."
+            f"On the same people, I(f) is {number(abs(self.difference))} {side} under {a} "
+            f"than under {b} (95% interval of the difference {span})."
         )
 
 
@@ -58,7 +61,10 @@ def compare(stored: StoredRun, a: Row, b: Row) -> Comparison:
     if batches < 2:
         raise InputError("too few agents to give an interval for the difference; run more with --agents")
     sampling = batches / (batches - 1) * float(np.sum((_errors(first) - _errors(second)) ** 2))
-    se = math.sqrt(sampling + _fit_variance(first, second))
+    information = min(row.get("information", 1.0) for row in (first, second))
+    can_flip = stored.manifest.get("binary_label") and a is not b and (a["improvement_se"] or b["improvement_se"])
+    floor = 2 / (min(a["agents"], b["agents"]) * information + 2) ** 2 if can_flip else 0
+    se = math.sqrt(sampling + floor + _fit_variance(first, second))
     difference, half = a["improvement"] - b["improvement"], float(stdtrit(batches - 1, 0.975)) * se
     keys = varying([a, b], naming_keys(stored.manifest)) or ["rule"]
     return Comparison(

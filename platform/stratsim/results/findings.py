@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from stratsim.results.cases import distinct, failed, grouped, naming_keys, varying
-from stratsim.results.wording import Row, case_name, counted, interval, listed, missing, number, share, signed
+from stratsim.results.cases import distinct, failed, grouped, latest, naming_keys, varying
+from stratsim.results.wording import Row, case_name, counted, label_writer, listed, missing, number, printable, share, signed, span
 
 MOST_DETAILS = 6
 
@@ -61,7 +61,7 @@ def without_controls(summary: Sequence[Row]) -> list[Row]:
 def _by_rule(manifest: Row, summary: Sequence[Row]) -> dict[str, list[Row]]:
     keys = [key for key in ("rule", "scenario") if key in manifest.get("keys", ["rule"])]
     return {
-        "{} in {}".format(*(rows[0][key] for key in keys)) if len(keys) > 1 else rows[0]["rule"]: rows
+        " in ".join(f'"{printable(rows[0][key])}"' for key in keys): rows
         for rows in grouped(without_controls(summary), keys)
     }
 
@@ -76,7 +76,8 @@ def _conditions(manifest: Row, rows: Sequence[Row]) -> str:
 def _one_case(name: str, row: Row, manifest: Row) -> str:
     if row["verdict"] == "no response":
         return f"Under {name}, nobody finds it worth the cost to respond."
-    return " ".join(filter(None, [_movers(name, row), _label(row, manifest), _acceptance(row)]))
+    sentences = [_movers(name, row), _label(row, manifest), _acceptance(row), _intake(row, manifest), _payoff(row)]
+    return " ".join(filter(None, sentences))
 
 
 def _movers(name: str, row: Row) -> str:
@@ -89,15 +90,17 @@ def _movers(name: str, row: Row) -> str:
 
 
 def _label(row: Row, manifest: Row) -> str:
-    label, change = manifest["label"], row["improvement"]
-    if change == row["improvement_low"] == row["improvement_high"] == 0:
+    change, low, high = (row[f"improvement{end}"] for end in ("", "_low", "_high"))
+    label = _mean_label(manifest)
+    if change == low == high == 0:
         return f"There is no change at all in {label}."
+    scale, unit = (100, " percentage points") if manifest.get("binary_label") else (1, "")
     if row["verdict"] in ("improvement", "harm"):
         verb = "rises" if (change > 0) == (manifest.get("prefer") != "lower") else "falls"
-        return f"Over everyone, mean {label} {verb} by {number(abs(change))} (I(f) is {interval(row)})."
-    if row["verdict"] == "gaming":
-        return f"No material change in {label} follows (I(f) is {interval(row)})."
-    return f"The evidence does not settle whether {label} gets materially better (I(f) is {interval(row)})."
+        sizes = span(scale * min(abs(low), abs(high)), scale * max(abs(low), abs(high)), number)
+        return f"Over everyone, {label} {verb} by {number(scale * abs(change))}{unit} (95% interval {sizes})."
+    claim = "No material change follows in" if row["verdict"] == "gaming" else "The evidence is unclear on"
+    return f"{claim} {label}: the 95% interval of its improvement is {span(scale * low, scale * high)}{unit}."
 
 
 def _acceptance(row: Row) -> str:
@@ -110,14 +113,45 @@ def _acceptance(row: Row) -> str:
     return f"{sentence}{short}."
 
 
+def _intake(row: Row, manifest: Row) -> str:
+    ends = row.get("label_accepted_before"), row.get("label_accepted_after")
+    if any(map(missing, ends)):
+        return ""
+    before, after = map(label_writer(manifest), ends)
+    change = f"stays at {after}" if before == after else f"goes from {before} to {after}"
+    return f"Among those accepted, {_mean_label(manifest)} {change}."
+
+
+def _payoff(row: Row) -> str:
+    if missing(row.get("payoff")):
+        return ""
+    return f"The payoff per person goes from {number(row['payoff_before'])} to {number(row['payoff'])}."
+
+
+def _mean_label(manifest: Row) -> str:
+    return ("the rate of " if manifest.get("binary_label") else "mean ") + printable(manifest["label"])
+
+
+def group_exceptions(manifest: Row, summary: Sequence[Row], by_group: Sequence[Row]) -> list[str]:
+    """The groups in which a case has another verdict than it has over everyone, other than for lack of data."""
+    keys = naming_keys(manifest)
+    overall = {case_name(row, keys): row["verdict"] for row in latest(without_controls(summary), keys)}
+    exceptions = [
+        f"{row['verdict']} where {row['group']} is {row['value']} ({case_name(row, keys)})"
+        for row in by_group
+        if row["verdict"] not in ("inconclusive", overall.get(case_name(row, keys), row["verdict"]))
+    ]
+    return [f"Not every group shares the overall verdict: it is {listed(exceptions, 4)}."] if exceptions else []
+
+
 def _many_cases(name: str, rows: Sequence[Row], manifest: Row) -> str:
     keys = varying(rows, naming_keys(manifest))
     ranked = sorted(rows, key=lambda row: row["improvement"])
     ends = (rows[0], rows[-1]) if keys == ["round"] else (ranked[0], ranked[-1])
     first, last = (f"{signed(row['improvement'])} ({case_name(row, keys)})" for row in ends)
     flat = ranked[0]["improvement"] == ranked[-1]["improvement"]
-    span = f"is always {signed(rows[0]['improvement'])}" if flat else f"runs from {first} to {last}"
+    course = f"is always {signed(rows[0]['improvement'])}" if flat else f"runs from {first} to {last}"
     tally = Counter(row["verdict"] for row in rows).most_common()
     verdicts = listed(f"{verdict} in {count:,}" for verdict, count in tally)
     told = f"{tally[0][0]} in all" if len(tally) == 1 else f"{verdicts} of the"
-    return f"Under {name}, I(f) {span}. The verdict is {told} {len(rows):,} cases."
+    return f"Under {name}, I(f) {course}. The verdict is {told} {len(rows):,} cases."

@@ -45,6 +45,11 @@ class Results:
     def __repr__(self) -> str:
         return summary_text(self)
 
+    def _repr_html_(self) -> str:
+        from stratsim.results.markup import notebook_html
+
+        return notebook_html(self)
+
     @property
     def keys(self) -> list[str]:
         """The columns that pick a case: the keys in use, then the swept parameters."""
@@ -163,6 +168,12 @@ class Results:
             cases = [case for case in select(self.records("summary"), wanted, self.keys) if not failed(case)]
             tables = export.agent_tables([self._rows(case) for case in cases], self.keys, columns, where)
         return export.write(path, tables, overwrite)
+
+    def report(self, path: Location | None = None) -> str:
+        """Write one self-contained HTML page, by default report.html in the run's folder, and say where."""
+        from stratsim.results.report.page import write_report
+
+        return write_report(self, path)
 
     def _rows(self, case: Row) -> "Rows":
         from stratsim.results.rows import Rows

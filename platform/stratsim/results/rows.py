@@ -121,7 +121,7 @@ class Rows:
         """A key is a level of the file's path or, where a file packs many cases, a column of it."""
         found = False
         for name in self._files(side):
-            table = self.stored.read(name)
+            table = self.stored.read(name, None if columns is None else [*columns, *self._keys])
             packed = [key for key in self._keys if key in table.column_names]
             matches = [pc.equal(table[key], self.case[key]) for key in packed]
             table = table.drop_columns(packed) if columns is None else table.select(columns)

@@ -1,10 +1,11 @@
 """Stored tables as cells of text, for the terminal, the notebook and the report alike."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from stratsim.results.cases import failed
-from stratsim.results.wording import BLANK, Row, interval, missing, number, printable, share, signed
+from stratsim.results.wording import BLANK, Row, interval, label_writer, missing, number, printable, share, signed
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,12 @@ def number_column(
     return Column(heading or name.replace("_", " "), lambda row: write(row.get(name)))
 
 
-def change_column(metric: str, heading: str) -> Column:
-    """A share before and after the response."""
+def change_column(metric: str, heading: str, write: Callable[[float | None], str] = share) -> Column:
+    """A metric before and after the response."""
 
     def cell(row: Row) -> str:
-        before, after = row.get(f"{metric}_before"), row.get(f"{metric}_after")
-        return BLANK if missing(after) else f"{share(before)} -> {share(after)}"
+        before, after = row.get(f"{metric}_before"), row.get(f"{metric}_after", row.get(metric))
+        return BLANK if missing(after) else f"{write(before)} -> {write(after)}"
 
     return Column(heading, cell)
 
@@ -76,3 +77,39 @@ def summary_columns(keys: Iterable[str]) -> list[Column]:
 
 def group_columns(keys: Iterable[str], group: str) -> list[Column]:
     return [*map(text_column, keys), text_column("value", group), *summary_columns([])]
+
+
+def measure_columns(keys: Iterable[str], manifest: Row) -> list[Column]:
+    """The metrics beyond the headline, of which a run has those that apply to it."""
+    return [
+        *map(text_column, keys),
+        change_column("label_accepted", f"{manifest['label']} among the accepted", label_writer(manifest)),
+        change_column("accuracy", "accuracy"),
+        change_column("payoff", "payoff", number),
+        number_column("fell_short", "paid and fell short", lambda value: share(value or None)),
+        number_column("burden"),
+        number_column("no_recourse", write=share),
+        number_column("regret"),
+    ]
+
+
+def stored_columns(rows: Sequence[Row]) -> Iterator[Column]:
+    """The columns of any table, each written as its type suggests. The two ends of an interval make one."""
+    for name in rows[0]:
+        value = next((row[name] for row in rows if not missing(row[name])), None)
+        metric, _, end = name.rpartition("_")
+        if end == "low" and f"{metric}_high" in rows[0]:
+            yield Column("95% interval", partial(interval, metric=metric))
+        elif name == "improvement":
+            yield IMPROVEMENT[0]
+        elif name != "toml" and not (end in ("high", "se") and f"{metric}_low" in rows[0]):
+            yield _typed_column(name, value)
+
+
+def _typed_column(name: str, value: object) -> Column:
+    heading = name.replace("_", " ")
+    if isinstance(value, bool):
+        return Column(heading, lambda row: {True: "yes", False: "no"}.get(row[name], BLANK), is_text=True)
+    if isinstance(value, int):
+        return Column(heading, lambda row: BLANK if row[name] is None else f"{row[name]:,}")
+    return number_column(name) if isinstance(value, float) else text_column(name, heading)

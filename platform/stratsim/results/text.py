@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Container, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from stratsim.results.cases import distinct, failed, naming_keys
+from stratsim.results.cases import distinct, failed, latest, milestones, naming_keys
 from stratsim.results.tabulate import Grid, group_columns, summary_columns, tabulate
 from stratsim.results.wording import Row, case_name, counted, printable
 
@@ -20,36 +20,39 @@ PROSE_WIDTH = 100
 def summary_text(results: "Results") -> str:
     """What `stratsim run` prints: the table, the table by group, the finding, the notes and the folder."""
     keys = naming_keys(results.manifest)
-    rows = results.records("summary")
+    rows = milestones(results.records("summary"), keys)
+    is_abridged = len(rows) < len(results.records("summary"))
     blocks = [
-        subtitle(results.manifest),
+        f"{printable(results.manifest.get('name', 'results'))}: {subtitle(results.manifest)}",
         grid_text(tabulate(rows, summary_columns(keys), MOST_ROWS), "summary") if rows else "",
-        *_group_tables(results.records("by_group"), keys),
+        "The first two rounds and the last are shown; summary.arrow has them all." * is_abridged,
+        *_group_tables(latest(results.records("by_group"), keys), keys),
         "\n".join(_paragraph(finding) for finding in results.headline),
-        "\n".join(_paragraph(f"Note: {note}") for note in [*results.notes, *failures(rows, keys)]),
+        "\n".join(_paragraph(f"Note: {note}") for note in warnings_of(results)),
         f"Stored in {printable(results.location)}",
     ]
     return "\n\n".join(filter(None, blocks))
 
 
 def subtitle(manifest: Row) -> str:
-    """The scenario, its size and what I(f) measures, on one line."""
+    """The size of the run and what I(f) measures, on one line."""
     facts = [counted(manifest["agents"], "agent")] if manifest.get("agents") else []
     facts += [f"seed {manifest['seed']}"] if "seed" in manifest else []
-    line = f"{printable(manifest.get('name', 'results'))}: {', '.join(facts)}."
+    line = f"{', '.join(facts)}."
     if manifest.get("label"):
         direction = "fall" if manifest.get("prefer") == "lower" else "rise"
-        line += f" I(f) is the mean {direction} in {printable(manifest['label'])}."
+        line += f" Improvement, I(f), is the mean {direction} in {printable(manifest['label'])}."
     return line
 
 
-def failures(rows: Sequence[Row], keys: Sequence[str]) -> list[str]:
-    """One sentence for each of the first failed cases."""
-    broken = [row for row in rows if failed(row)]
+def warnings_of(results: "Results") -> list[str]:
+    """The run's notes, and a sentence for each of the first cases that failed."""
+    keys = naming_keys(results.manifest)
+    broken = [row for row in results.records("summary") if failed(row)]
     lines = [f"{case_name(row, keys)} failed: {row['error']}" for row in broken[:MOST_ERRORS]]
     if len(broken) > MOST_ERRORS:
         lines.append(f"{len(broken):,} cases failed in all; the summary's error column has each reason.")
-    return lines
+    return [*results.notes, *lines]
 
 
 def _group_tables(rows: Sequence[Row], keys: Sequence[str]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """How numbers and names are written, the same way in the terminal, the plots and the report."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 Row = Mapping[str, Any]
@@ -40,13 +40,20 @@ def share(value: float | None) -> str:
     return ">99.9%" if 0.999 < value < 1 else f"{value:.1%}"
 
 
+def label_writer(manifest: Row) -> Callable[[float | None], str]:
+    """The mean of a 0/1 label is a share."""
+    return share if manifest.get("binary_label") else number
+
+
 def interval(row: Row, metric: str = "improvement") -> str:
-    """'low to high', with enough digits (six at most) to tell the two ends apart."""
     low, high = row.get(f"{metric}_low"), row.get(f"{metric}_high")
-    if missing(low) or missing(high):
-        return BLANK
+    return BLANK if low is None or high is None or missing(low) else span(low, high)
+
+
+def span(low: float, high: float, write: Callable[[float, int], str] = signed) -> str:
+    """'low to high', with enough digits (six at most) to tell the two ends apart."""
     digits = next((count for count in range(3, 7) if number(low, count) != number(high, count)), 3)
-    return f"{signed(low, digits)} to {signed(high, digits)}"
+    return f"{write(low, digits)} to {write(high, digits)}"
 
 
 def printable(value: object) -> str:

@@ -3,14 +3,15 @@
 import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 import matplotlib
 from matplotlib.figure import Figure
 
 from stratsim.errors import InputError, unknown
-from stratsim.results.cases import distinct, failed, grouped, naming_keys, select, varying
-from stratsim.results.plots import curves, graph, ladder, scores
+from stratsim.results.cases import distinct, failed, latest, naming_keys, select, varying
+from stratsim.results.plots import curves, frontier, graph, ladder, scores
 from stratsim.results.plots.scores import Scores
 from stratsim.results.plots.sheet import WIDE, Sheet
 from stratsim.results.plots.style import SETTINGS, metric_name
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from stratsim.results.results import Results
 
 SCORED_AGENTS = 200_000
-ROUND_METRICS = ("improvement", "accepted_after", "accuracy_after")
+ROUND_METRICS = ("improvement", "accepted_after", "accuracy_after", "threshold")
 Arguments = ParamSpec("Arguments")
 
 
@@ -75,7 +76,7 @@ class Plots:
         if not self._results.records("by_group"):
             raise InputError('this run has no groups; add groups = ["NAME"] to the scenario')
         rows = select(self._snapshot("by_group", keys), {"group": group}, ["group"])
-        sheet = self._sheet("Who gains and who pays, by group", rows)
+        sheet = self._sheet(f"Who gains and who pays, by {listed(distinct(rows, 'group'))}", rows)
         ladder.groups(sheet, rows, varying(rows, self._keys), self._manifest)
         return sheet
 
@@ -137,6 +138,15 @@ class Plots:
         curves.rounds(sheet, rows, panel_keys or ["rule"], names)
         return sheet
 
+    @_plot
+    def frontier(self) -> Sheet:
+        """Improvement against accuracy, for the rules that a design run confirmed."""
+        if not (rows := self._results.records("frontier")):
+            raise InputError("this run has no frontier; stratsim design makes one")
+        sheet = self._sheet("What improvement costs in accuracy")
+        frontier.frontier(sheet, rows, self._manifest)
+        return sheet
+
     def _sheet(self, title: str, rows: Sequence[Row] = ()) -> Sheet:
         """Keys that all the rows share are said once, under the title."""
         sheet = Sheet(self._width, self._titled)
@@ -147,22 +157,21 @@ class Plots:
         return sheet
 
     def _rows(self, table: str, keys: dict[str, Any]) -> list[Row]:
-        rows = [
-            row for row in select(self._results.records(table), keys, self._results.keys) if not failed(row)
-        ]
+        rows = [row for row in select(self._results.records(table), keys, self._results.keys) if not failed(row)]
         if not rows:
             raise InputError(f"the run in {self._results.location} has no results to draw for this plot")
-        return rows
+        return self._with_refits(rows) if "round" in self._keys else rows
+
+    def _with_refits(self, rows: list[Row]) -> list[Row]:
+        """Each round's row, with what was published in that round: its threshold, weights and loss."""
+        key = itemgetter(*self._manifest["keys"])
+        refits = {key(refit): refit for refit in self._results.records("rounds")}
+        return [{**refits.get(key(row), {}), **row} for row in rows]
 
     def _snapshot(self, table: str, keys: dict[str, Any]) -> list[Row]:
         """Of a run with rounds, the last round of the real process, unless others are asked for."""
-        rows = self._rows(table, keys)
-        if "control" in self._keys and "control" not in keys:
-            rows = [row for row in rows if row["control"] == rows[0]["control"]]
-        if "round" not in self._keys or "round" in keys:
-            return rows
-        histories = grouped(rows, [key for key in self._keys if key != "round"])
-        return [row for history in histories for row in history if row["round"] == history[-1]["round"]]
+        unsaid = [key for key in self._keys if key != "round" or key not in keys]
+        return latest(self._rows(table, keys), unsaid, controls="control" in keys)
 
     def _scores(self, case: Row, keys: Sequence[str]) -> Scores:
         table = Rows(self._results.stored, case).head(["score_before", "score_after"], SCORED_AGENTS)

@@ -42,6 +42,7 @@ SERIES: list[dict[str, Any]] = [
 
 METRIC_NAMES = {
     "improvement": "I(f)",
+    "correlation": "correlation of score and label after the response",
     "moved": "share who respond",
     "cost": "mean cost",
     "accepted_after": "share accepted",

@@ -1,0 +1,35 @@
+"""HTML from the templates, in which everything is escaped."""
+
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+
+from stratsim.results.cases import naming_keys
+from stratsim.results.tabulate import summary_columns, tabulate
+from stratsim.results.text import MOST_ROWS, subtitle, warnings_of
+
+if TYPE_CHECKING:
+    from stratsim.results.results import Results
+
+TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("stratsim.results"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+
+
+def render(template: str, **values: Any) -> str:
+    return TEMPLATES.get_template(template).render(values)
+
+
+def notebook_html(results: "Results") -> str:
+    return render(
+        "notebook.html",
+        subtitle=f"{results.manifest.get('name', 'results')}: {subtitle(results.manifest)}",
+        headline=results.headline,
+        grid=tabulate(results.records("summary"), summary_columns(naming_keys(results.manifest)), MOST_ROWS),
+        notes=warnings_of(results),
+        location=results.location,
+    )
