@@ -14,7 +14,7 @@ def test_the_text_has_the_table_the_groups_and_the_finding(school):
     line = next(line for line in text.splitlines() if line.startswith("test "))
     assert line.split()[1:3] == ["improvement", f"+{results.case('test')['improvement']:.3f}"]
     assert "By region:" in text
-    assert "If published, test brings real improvement; essay is gamed; a/b: mixed does harm." in text
+    assert 'If published, "test" brings real improvement; "essay" is gamed; "a/b: mixed" does harm.' in text
 
 
 def test_a_name_cannot_drive_the_terminal(tmp_path):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from stratsim.cli.options import Commands, assignment, print_json
+from stratsim.cli.options import Commands, print_json
 
 if TYPE_CHECKING:
     from stratsim.results.results import Results
@@ -32,11 +32,13 @@ def add(commands: Commands) -> None:
 
     for parser in (compare, export):
         parser.add_argument(
-            "--case", type=assignment, action="append", default=[], metavar="KEY=VALUE", help="a variant, round or parameter"
+            "--case", action="append", default=[], metavar="KEY=VALUE", help="a variant, round or parameter"
         )
 
 
-def _command(commands: Commands, name: str, purpose: str, work: Callable[["Results", argparse.Namespace], None]) -> argparse.ArgumentParser:
+def _command(
+    commands: Commands, name: str, purpose: str, work: Callable[["Results", argparse.Namespace], None]
+) -> argparse.ArgumentParser:
     def handle(arguments: argparse.Namespace) -> None:
         from stratsim.results.results import read
 
@@ -68,10 +70,10 @@ def _export(results: "Results", arguments: argparse.Namespace) -> None:
     print(results.export(arguments.file, {"rule": arguments.rule, **_case(results, arguments.case)}, **flags))
 
 
-def _case(results: "Results", pairs: list[tuple[str, str]]) -> dict[str, Any]:
+def _case(results: "Results", assignments: list[str]) -> dict[str, Any]:
     """A value is a number wherever its key holds numbers."""
-    case: dict[str, Any] = dict(pairs)
-    for key, text in pairs:
+    case: dict[str, Any] = dict(text.partition("=")[::2] for text in assignments)
+    for key, text in case.items():
         if any(isinstance(row.get(key), int | float) for row in results.records("summary")):
             with suppress(ValueError):
                 case[key] = float(text)

@@ -6,8 +6,8 @@ and over B batches
 
     var(I_a - I_b) = B / (B - 1) * sum_b (r_ab - r_bb)^2  +  var over draws of (I_a - I_b).
 
-Agents drawn from one row of a table share a batch, so drawing more of them adds no precision. As in the summary,
-a 0/1 label gets one more difference of each sign, which keeps the interval open when no label happened to differ.
+Agents drawn from one row of a table share a batch, so drawing more of them adds no precision. As in the
+summary, a 0/1 label gets one more difference of each sign, which keeps the interval open when none was seen.
 """
 
 import math
@@ -62,7 +62,9 @@ def compare(stored: StoredRun, a: Row, b: Row) -> Comparison:
         raise InputError("too few agents to give an interval for the difference; run more with --agents")
     sampling = batches / (batches - 1) * float(np.sum((_errors(first) - _errors(second)) ** 2))
     information = min(row.get("information", 1.0) for row in (first, second))
-    can_flip = stored.manifest.get("binary_label") and a is not b and (a["improvement_se"] or b["improvement_se"])
+    can_flip = (
+        stored.manifest.get("binary_label") and a is not b and (a["improvement_se"] or b["improvement_se"])
+    )
     floor = 2 / (min(a["agents"], b["agents"]) * information + 2) ** 2 if can_flip else 0
     se = math.sqrt(sampling + floor + _fit_variance(first, second))
     difference, half = a["improvement"] - b["improvement"], float(stdtrit(batches - 1, 0.975)) * se

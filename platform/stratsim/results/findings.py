@@ -4,7 +4,19 @@ from collections import Counter
 from collections.abc import Sequence
 
 from stratsim.results.cases import distinct, failed, grouped, latest, naming_keys, varying
-from stratsim.results.wording import Row, case_name, counted, label_writer, listed, missing, number, printable, share, signed, span
+from stratsim.results.wording import (
+    Row,
+    case_name,
+    counted,
+    label_writer,
+    listed,
+    missing,
+    number,
+    printable,
+    share,
+    signed,
+    span,
+)
 
 MOST_DETAILS = 6
 
@@ -76,7 +88,13 @@ def _conditions(manifest: Row, rows: Sequence[Row]) -> str:
 def _one_case(name: str, row: Row, manifest: Row) -> str:
     if row["verdict"] == "no response":
         return f"Under {name}, nobody finds it worth the cost to respond."
-    sentences = [_movers(name, row), _label(row, manifest), _acceptance(row), _intake(row, manifest), _payoff(row)]
+    sentences = [
+        _movers(name, row),
+        _label(row, manifest),
+        _acceptance(row),
+        _intake(row, manifest),
+        _payoff(row),
+    ]
     return " ".join(filter(None, sentences))
 
 
@@ -133,7 +151,7 @@ def _mean_label(manifest: Row) -> str:
 
 
 def group_exceptions(manifest: Row, summary: Sequence[Row], by_group: Sequence[Row]) -> list[str]:
-    """The groups in which a case has another verdict than it has over everyone, other than for lack of data."""
+    """The groups whose verdict is clear, and is not the one that the same case has over everyone."""
     keys = naming_keys(manifest)
     overall = {case_name(row, keys): row["verdict"] for row in latest(without_controls(summary), keys)}
     exceptions = [
@@ -141,7 +159,9 @@ def group_exceptions(manifest: Row, summary: Sequence[Row], by_group: Sequence[R
         for row in by_group
         if row["verdict"] not in ("inconclusive", overall.get(case_name(row, keys), row["verdict"]))
     ]
-    return [f"Not every group shares the overall verdict: it is {listed(exceptions, 4)}."] if exceptions else []
+    return (
+        [f"Not every group shares the overall verdict: it is {listed(exceptions, 4)}."] if exceptions else []
+    )
 
 
 def _many_cases(name: str, rows: Sequence[Row], manifest: Row) -> str:

@@ -53,7 +53,7 @@ class Rows:
         self.count: int = min(stored.manifest.get("kept", 0), case["agents"])
         if not self.count:
             raise InputError(
-                f"the run in {stored.location} stored no agents' rows; run it again with --keep N or --keep all"
+                f"the run in {stored.location} stored no agents' rows; run it with --keep N or --keep all"
             )
         self._keys = stored.manifest.get("keys", ["rule"])
 

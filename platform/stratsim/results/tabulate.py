@@ -5,7 +5,17 @@ from dataclasses import dataclass
 from functools import partial
 
 from stratsim.results.cases import failed
-from stratsim.results.wording import BLANK, Row, interval, label_writer, missing, number, printable, share, signed
+from stratsim.results.wording import (
+    BLANK,
+    Row,
+    interval,
+    label_writer,
+    missing,
+    number,
+    printable,
+    share,
+    signed,
+)
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
@@ -101,7 +102,9 @@ def grid(
         image = axes.imshow(cells, "cividis", scale, aspect="auto", origin="lower", interpolation="none")
         _label_cells(axes, xs, ys, pair[1])
         for row, x, y in zip(block if marked else [], across, up, strict=False):
-            axes.plot(x, y, **mark(row["verdict"], 6) | {"markeredgecolor": "white"})
+            axes.plot(
+                x, y, **mark(row["verdict"], 6), path_effects=[withStroke(linewidth=2.5, foreground="white")]
+            )
     bar = sheet.axes(MARGIN + 0.55, min(3.0, sheet.room - 0.75), 0.12)
     sheet.figure.colorbar(image, cax=bar, orientation="horizontal", format="%.3g", ticks=MaxNLocator(4))
     bar.set_xlabel(metric_name(metric), color=MUTED)

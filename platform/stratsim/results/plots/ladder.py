@@ -155,7 +155,7 @@ def intervals(sheet: Sheet, rows: Sequence[Row], keys: Sequence[str], manifest: 
     if not sheet.is_narrow:
         figure = number_column("improvement", "I(f)", signed)
         ladder.figures([figure, text_column("verdict"), change_column("accepted", "accepted")])
-    ladder.estimates(*ladder.axes(improvement_label(manifest)), material=material)
+    ladder.estimates(ladder.axes(improvement_label(manifest))[0], material)
 
 
 def movers(sheet: Sheet, rows: Sequence[Row], keys: Sequence[str]) -> None:

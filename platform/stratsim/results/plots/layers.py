@@ -1,7 +1,7 @@
 """Where the nodes of a graph go: causes above their effects, in rows no wider than the page.
 
-An edge that skips rows gets a narrow slot of its own in each, so that it passes between the boxes. Edges of one
-style into one node share those slots, which keeps a dense graph readable.
+An edge that skips rows gets a narrow slot of its own in each, so that it passes between the boxes. Edges of
+one style into one node share those slots, which keeps a dense graph readable.
 """
 
 from collections import Counter

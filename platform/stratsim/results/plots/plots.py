@@ -55,7 +55,7 @@ class Plots:
         return Plots(self._results, width, titled)
 
     @_plot
-    def intervals(self, **keys: Any) -> Sheet:
+    def intervals(self, /, **keys: Any) -> Sheet:
         """I(f) with its interval around zero, by rule and variant."""
         rows = self._snapshot("summary", keys)
         sheet = self._sheet("Do people get better, or only look better?", rows)
@@ -63,7 +63,7 @@ class Plots:
         return sheet
 
     @_plot
-    def movers(self, **keys: Any) -> Sheet:
+    def movers(self, /, **keys: Any) -> Sheet:
         """Those who respond, split into improved, gamed and harmed."""
         rows = self._snapshot("summary", keys)
         sheet = self._sheet("Who responds, and what comes of it", rows)
@@ -71,7 +71,7 @@ class Plots:
         return sheet
 
     @_plot
-    def groups(self, group: str | Sequence[str] | None = None, **keys: Any) -> Sheet:
+    def groups(self, /, group: str | Sequence[str] | None = None, **keys: Any) -> Sheet:
         """Improvement and cost for each value of the scenario's `groups`."""
         if not self._results.records("by_group"):
             raise InputError('this run has no groups; add groups = ["NAME"] to the scenario')
@@ -81,7 +81,7 @@ class Plots:
         return sheet
 
     @_plot
-    def scores(self, **keys: Any) -> Sheet:
+    def scores(self, /, **keys: Any) -> Sheet:
         """The distribution of scores before and after the response, from the first stored agents."""
         rows = self._snapshot("summary", keys)
         sheet = self._sheet("Scores before and after the response", rows)
@@ -92,7 +92,7 @@ class Plots:
         return sheet
 
     @_plot
-    def graph(self, **keys: Any) -> Sheet:
+    def graph(self, /, **keys: Any) -> Sheet:
         """The causal graph with the label, what the rules read and what people moved; or oriented edges."""
         if self._manifest.get("kind") == "orient":
             sheet = self._sheet("The graph that the experiments found")
@@ -105,7 +105,7 @@ class Plots:
         return sheet
 
     @_plot
-    def sweep(self, parameter: str | None = None, metric: str = "improvement", **keys: Any) -> Sheet:
+    def sweep(self, /, parameter: str | None = None, metric: str = "improvement", **keys: Any) -> Sheet:
         """A metric along one parameter; by default, over the grid of both if exactly two were swept."""
         rows = self._snapshot("summary", keys)
         swept = varying(rows, [key for key in self._keys if not isinstance(rows[0][key], str)])
@@ -125,7 +125,7 @@ class Plots:
         return sheet
 
     @_plot
-    def rounds(self, metrics: str | Sequence[str] | None = None, **keys: Any) -> Sheet:
+    def rounds(self, /, metrics: str | Sequence[str] | None = None, **keys: Any) -> Sheet:
         """Metrics round by round, beside the controls."""
         if "round" not in self._keys:
             raise InputError("this run has no rounds; add [dynamics] to the scenario")
@@ -157,7 +157,9 @@ class Plots:
         return sheet
 
     def _rows(self, table: str, keys: dict[str, Any]) -> list[Row]:
-        rows = [row for row in select(self._results.records(table), keys, self._results.keys) if not failed(row)]
+        rows = [
+            row for row in select(self._results.records(table), keys, self._results.keys) if not failed(row)
+        ]
         if not rows:
             raise InputError(f"the run in {self._results.location} has no results to draw for this plot")
         return self._with_refits(rows) if "round" in self._keys else rows

@@ -9,7 +9,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, MaxNLocator
-from matplotlib.transforms import ScaledTranslation
+from matplotlib.transforms import BboxTransformTo, ScaledTranslation
 
 from stratsim.errors import InputError
 from stratsim.results.plots.style import FAINT, INK, LINE, MUTED, TYPE_SIZE, height, inches, wrap
@@ -36,9 +36,11 @@ class Sheet:
         self.room = width - 2 * MARGIN
         self.is_narrow = width < 6
         self.y = MARGIN
-        self.figure = Chart(figsize=(width, 1), dpi=130, facecolor="white", layout="none")
+        self.figure = Chart(figsize=(width, 1), dpi=130, facecolor="white")
+        self.figure.set_layout_engine("none")
         self._titled = titled
-        self._from_top = self.figure.dpi_scale_trans + ScaledTranslation(0, 1, self.figure.transFigure)
+        top_left = ScaledTranslation(0, 1, BboxTransformTo(self.figure.bbox))
+        self._from_top = self.figure.dpi_scale_trans + top_left
         self._boxes: list[tuple[Axes, float, float, float, float]] = []
 
     def text(self, x: float, y: float, text: str, **style: Any) -> None:

@@ -74,7 +74,7 @@ def inches(text: str, size: float = TYPE_SIZE, bold: bool = False) -> float:
 
 
 def wrap(text: str, width: float, most: int = 3, size: float = TYPE_SIZE, bold: bool = False) -> str:
-    """Text broken to fit `width` inches. Past `most` lines the middle goes, since names differ at the ends."""
+    """Text broken to fit `width` inches. Past `most` lines the middle goes: names differ at the ends."""
     text = printable(text)
     letters = max(4, int(len(text) * width / max(inches(text, size, bold), 0.01)))
     while True:

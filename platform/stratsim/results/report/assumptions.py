@@ -5,8 +5,8 @@ from typing import Any
 
 from stratsim.results.cases import naming_keys, varying
 from stratsim.results.report.blocks import Block, Points, Table
-from stratsim.results.tabulate import Column, number_column, tabulate, text_column
-from stratsim.results.wording import BLANK, Row, listed, missing, number, printable
+from stratsim.results.tabulate import Column, tabulate, text_column
+from stratsim.results.wording import BLANK, Row, listed, printable
 
 MOST_ROWS = 300
 LONGEST_CELL = 600
@@ -23,8 +23,8 @@ SECTIONS = {
     "parameters": ("Parameters", ""),
     "cost": (
         "What actions cost",
-        "For an amount t and a price w: linear is w|t|, quadratic is wt\u00b2/2, and fixed is w for any t but "
-        "zero. The terms add up, and scale multiplies their sum. Costs are in the units of the reward.",
+        "For an amount t and a price w: linear is w|t|, quadratic is wt\u00b2/2, and fixed is w for any t "
+        "but zero. The terms add up, and scale multiplies their sum. Costs are in the units of the reward.",
     ),
     "response": ("Settings of the response", ""),
     "data": ("The table", "Each row is a person, whose unexplained part is recovered from the row's values."),
@@ -80,7 +80,9 @@ def _behaviour(manifest: Row, response: Row) -> Iterator[str]:
     yield "Whatever the model leaves to chance is the same for a person before and after responding."
     if manifest.get("label"):
         material = manifest.get("material")
-        size = f"A mean change within {printable(material)} of zero is too small to matter" if material else ""
+        size = (
+            f"A mean change within {printable(material)} of zero is too small to matter" if material else ""
+        )
         better = manifest.get("prefer", "higher").capitalize()
         yield f"{better} {manifest['label']} is better. {size or 'A change of any size counts'}."
 
@@ -95,7 +97,9 @@ def _rules(manifest: Row) -> Table:
         Column("reward", lambda rule: _amount(rule.get("reward"), BLANK)),
         Column("best response", _solver, is_text=True),
     ]
-    caption = "The reward is what acceptance is worth to a person; with no threshold, what a unit of score is."
+    caption = (
+        "The reward is what acceptance is worth to a person; with no threshold, what a unit of score is."
+    )
     return Table("The rules", tabulate(rules, columns, MOST_ROWS), caption, code="score")
 
 

@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
@@ -14,7 +15,12 @@ from stratsim.results.plots.sheet import NARROW, WIDE
 from stratsim.results.tabulate import Grid
 
 # Text stays text, so the browser supplies letters that matplotlib's font lacks. The salt fixes the ids.
-SVG = {"svg.fonttype": "none", "svg.hashsalt": "stratsim"}
+SVG: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "stratsim",
+    "svg.image_inline": True,
+    "savefig.bbox": None,
+}
 
 
 @dataclass(frozen=True)
@@ -80,6 +86,8 @@ def _image(figure: Figure) -> Image:
     svg = io.BytesIO()
     with matplotlib.rc_context(SVG), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(svg, format="svg", dpi=160, metadata={"Date": None, "Creator": None})
+        figure.savefig(
+            svg, format="svg", dpi=160, facecolor="white", metadata={"Date": None, "Creator": None}
+        )
     width, height = (round(96 * side) for side in figure.get_size_inches())
     return Image(f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}", width, height)

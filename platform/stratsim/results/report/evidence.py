@@ -28,7 +28,10 @@ class Evidence:
         self.summary = results.records("summary")
         self.ran = [row for row in self.summary if not failed(row)]
         self.cases = latest(self.ran, self.keys)
-        self.swept = varying(self.cases, [key for key in (*self.manifest.get("parameters", []), "replicate") if key in self.keys])
+        self.swept = varying(
+            self.cases,
+            [key for key in (*self.manifest.get("parameters", []), "replicate") if key in self.keys],
+        )
         self.picture = partial(picture, results.plot)
 
     def blocks(self) -> Iterator[Block]:
@@ -65,14 +68,16 @@ class Evidence:
         rules, rest = self._first_rules(self.cases, MOST_PANELS // 2)
         if "round" in self.keys and rules:
             caption = (
-                "The solid line is the process itself. Each control leaves out one part of it, so a swing that "
-                "a control shares is not caused by the part that it leaves out. Bands are 95% intervals."
+                "The solid line is the process itself. Each control leaves out one part of it, so a swing "
+                "that a control shares is not caused by the part that it leaves out. Bands are 95% intervals."
             )
             yield self.picture(lambda plots: plots.rounds(rule=rules), caption + rest)
         yield from further(self.results, "stability", "rounds")
 
     def _sweep(self) -> Iterator[Block]:
-        panels = [rows[0] for rows in grouped(self.cases, [key for key in self.keys if key not in self.swept])]
+        panels = [
+            rows[0] for rows in grouped(self.cases, [key for key in self.keys if key not in self.swept])
+        ]
         rules, rest = self._first_rules(panels, MOST_PANELS)
         if not self.swept or not rules:
             return
@@ -122,7 +127,9 @@ class Evidence:
 
     def _graph(self) -> Iterator[Block]:
         if self.manifest.get("graph") and "scenario" not in self.keys:
-            caption = "A change improves the label only if arrows lead from it to the label. The arrows are assumed"
+            caption = (
+                "A change improves the label only if arrows lead from it to the label. The arrows are assumed"
+            )
             rivals = "; this is the main model, which the variants alter." if "variant" in self.keys else "."
             yield self.picture(Plots.graph, caption + rivals)
 

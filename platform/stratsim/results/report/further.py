@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 from stratsim.results.report.blocks import Table
-from stratsim.results.tabulate import tabulate, stored_columns
+from stratsim.results.tabulate import stored_columns, tabulate
 
 if TYPE_CHECKING:
     from stratsim.results.results import Results

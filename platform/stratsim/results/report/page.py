@@ -1,12 +1,13 @@
 """The report: the finding, then the evidence, then the assumptions and how to reproduce it."""
 
+import math
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from stratsim.errors import InputError
 from stratsim.results import findings
-from stratsim.results.cases import latest, naming_keys, varying
+from stratsim.results.cases import naming_keys, varying
 from stratsim.results.markup import render
 from stratsim.results.output import replacing
 from stratsim.results.report.assumptions import assumptions
@@ -38,11 +39,10 @@ TERMS = [
 def write_report(results: "Results", path: Location | None) -> str:
     if path is not None and Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{path}: a report is one HTML file, so its name must end in .html")
-    page = report_page(results).encode()
+    page = report_page(results).encode(errors="backslashreplace")
     if path is None:
         results.stored.folder.write_bytes(NAME, page)
-        base, mark, query = results.location.partition("?") if "://" in results.location else (results.location, "", "")
-        return f"{base.rstrip('/')}/{NAME}{mark}{query}"
+        return results.stored.folder.path(NAME)
     with replacing(Path(path).expanduser()) as draft:
         draft.write_bytes(page)
     return str(path)
@@ -73,7 +73,6 @@ def _details(results: "Results") -> Iterator[str]:
     manifest, summary = results.manifest, results.records("summary")
     yield from findings.details(manifest, summary)
     ranked = sorted(findings.without_controls(summary), key=lambda row: -row["improvement"])
-    if varying(ranked, naming_keys(manifest)) == ["rule"] and results.stored.has("statistics"):
-        if ranked[1]["improvement_se"] and min(row["agents"] for row in ranked) > 1:
-            yield str(results.compare(ranked[0]["rule"], ranked[1]["rule"]))
+    if varying(ranked, naming_keys(manifest)) == ["rule"] and 0 < ranked[1]["improvement_se"] < math.inf:
+        yield str(results.compare(ranked[0]["rule"], ranked[1]["rule"]))
     yield from findings.group_exceptions(manifest, summary, results.records("by_group"))
