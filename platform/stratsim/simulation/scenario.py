@@ -54,7 +54,14 @@ class Scenario:
         return f"<Scenario {self.name}: {sizes}, rules {', '.join(self.rules)}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        return {each.name: getattr(self, each.name) for each in fields(self)}
+        """Without caches, and without a table given as an object: `files` holds its columns."""
+        state = {each.name: getattr(self, each.name) for each in fields(self)}
+        data = self.spec.get("data", {})
+        keys = dict(data) if isinstance(data, Mapping) else {"table": data}
+        if all(isinstance(keys.get(key, ""), str | Path) for key in ("table", "path")):
+            return state
+        keys.pop("path", None)
+        return state | {"spec": {**self.spec, "data": keys | {"table": ...}}}
 
     @property
     def source(self) -> str:

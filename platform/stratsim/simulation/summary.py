@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -60,7 +60,7 @@ class Sample:
             )
         else:
             variance = max(square / count - mean * mean, 0) / (size - 1) if size > 1 else math.inf
-        se = math.sqrt(variance + added)
+        se = math.sqrt(max(variance + added, 0))
         half = se * _critical(max(round(size) - 1, 1))
         return Estimate(mean, se, mean - half, mean + half)
 
@@ -108,11 +108,17 @@ def summarise(
     statistics: Statistics,
     fit_variance: Mapping[Cell, float] | None = None,
 ) -> list[Row]:
-    """The row for everyone, then a row with `group` and `value` for each group of agents."""
+    """The row for everyone, then a row with `group` and `value` for each group of agents.
+
+    `fit_variance` is what a table leaves uncertain about I(f), the choice of its rows included.
+    """
     rows = []
     for cell, sample in samples(scenario, statistics):
         row = {"rule": outcome.rule.name, **({} if cell == EVERYONE else _group(scenario, cell))}
-        row |= _headline(scenario, outcome, sample, (fit_variance or {}).get(cell, 0.0))
+        added = (fit_variance or {}).get(cell)
+        row |= _headline(
+            scenario, outcome, sample if added is None else replace(sample, information=1), added or 0
+        )
         row |= {"solver": outcome.response.solver, "exact": outcome.response.exact}
         rows.append(row | _metrics(scenario, sample))
     return rows

@@ -60,6 +60,7 @@ def describe_rule(outcome: Outcome) -> dict[str, Any]:
         "reward": plain(rule.reward),
         "solver": response.solver,
         "exact": response.exact,
+        **({"score_in_full": rule.in_full} if rule.in_full else {}),
     }
 
 
