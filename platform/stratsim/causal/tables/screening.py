@@ -37,7 +37,7 @@ def _codes(distinct: Floats, repeats: Rows) -> list[float]:
             end, rest = values[-size:], values[:-size]
             gap, span = abs(end[0] - rest[-1]), abs(rest[-1] - rest[0])
             spelt = all(CODE.fullmatch(spell(float(value))) for value in end)
-            only_negatives = end[0] < 0 <= rest.min() and len(rest) >= 5
+            only_negatives = end[0] < 0 <= rest.min() and (gap > 1 or counts[-1] > 2 * counts[-2])
             repeated = np.all(end == np.rint(end)) and counts[-size:].sum() >= 3 * size
             if (repeated and gap > 2 * span) or (spelt and (gap > span / 2 or only_negatives)):
                 codes += end.tolist()

@@ -22,6 +22,10 @@ ARROW_FORMATS = {".parquet": "parquet", ".pq": "parquet", ".arrow": "ipc", ".fea
 WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 HEADER_WITHIN = 50
 BATCH_ROWS = 1 << 16
+# With comments allowed, a line that starts with #DIV/0! would vanish.
+READ_CSV = """from read_csv($path, encoding = $encoding, header = false, all_varchar = true, comment = '',
+    quote = '"', escape = '"', nullstr = chr(31), null_padding = true, strict_mode = false, parallel = false,
+    hive_partitioning = false"""
 
 
 @dataclass(frozen=True)
@@ -85,25 +89,16 @@ def _text_grid(path: Path, layout: Layout) -> Iterator[list[pa.Array]]:
     """Every line as text cells, a batch at a time. An empty cell is ""; one that a line lacks is null."""
     import duckdb
 
-    separator = {"sep": layout.separator} if layout.separator else {}
+    given = {"path": glob.escape(str(path.resolve())), "encoding": layout.encoding}
+    given |= {"separator": layout.separator} if layout.separator else {}
+    query = READ_CSV + ", delim = $separator" * ("separator" in given)
     try:
         with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
             database.execute("set enable_progress_bar = false")
-            lines = database.read_csv(
-                glob.escape(str(path.resolve())),
-                header=False,
-                all_varchar=True,
-                comment="",  # otherwise a line that starts with #DIV/0! vanishes
-                quotechar='"',
-                na_values=["\x1f"],
-                null_padding=True,
-                strict_mode=False,
-                parallel=False,
-                sample_size=-1,  # otherwise a late line loses its surplus cells unseen
-                hive_partitioning=False,
-                encoding=layout.encoding,
-                **separator,  # type: ignore[arg-type]
-            )
+            width = len(database.execute(f"describe {query})", given).fetchall())
+            # A spare column catches a line's surplus cell, which would otherwise be dropped unseen.
+            names = [f"cell {place}" for place in range(width + 1)]
+            lines = database.execute(f"{query}, names = $names)", {**given, "names": names})
             yield from (batch.columns for batch in lines.to_arrow_reader(BATCH_ROWS))
     except (duckdb.Error, OSError) as error:
         cause = " ".join(str(error).split("Possible")[0].split("The search space")[0].split())
@@ -121,7 +116,7 @@ def _sheet_grid(path: Path, layout: Layout) -> Iterator[list[pa.Array]]:
             sheets = book.sheet_names
             if layout.sheet is not None and layout.sheet not in sheets:
                 raise unknown("sheet", layout.sheet, sheets)
-            rows = book.get_sheet_by_name(layout.sheet or sheets[0]).to_python()
+            rows = book.get_sheet_by_name(layout.sheet or sheets[0], load_merged_cells=False).to_python()
     except (CalamineError, OSError) as error:
         raise InputError(f"cannot be read as a workbook: {error}") from None
     if rows:
@@ -131,7 +126,7 @@ def _sheet_grid(path: Path, layout: Layout) -> Iterator[list[pa.Array]]:
 def _grid_cells(grid: Iterator[list[pa.Array]], wanted: Sequence[Heading], layout: Layout) -> Cells:
     """The cells under the header, which is the first row that names the wanted columns."""
     first = next(grid, None)
-    if first is None:
+    if first is None or not len(first[0]):
         raise InputError("the table is empty")
     start, names = _header(first, wanted, layout)
     places = _places(wanted, names)
@@ -146,9 +141,10 @@ def _header(columns: list[pa.Array], wanted: Sequence[Heading], layout: Layout) 
     """The number of the first row of data, and the columns' names."""
     top = list(zip(*(column[:HEADER_WITHIN].to_pylist() for column in columns), strict=True))
     if layout.columns or not layout.header:
-        names = list(layout.columns) or [str(place + 1) for place in range(len(columns))]
-        if len(names) > len(columns):
-            raise InputError(f"columns lists {len(names)} names, but {_shape(top[0], len(columns))}")
+        width = max(sum(cell is not None for cell in row) for row in top)
+        names = list(layout.columns) or [str(place + 1) for place in range(width)]
+        if len(names) > width:
+            raise InputError(f"columns lists {len(names)} names, but {_shape(top[0])}")
         return 0, names
     if any(isinstance(heading, int) for heading in wanted):
         raise InputError("a column is given by its number; name it, or set header = false in [data]")
@@ -158,14 +154,15 @@ def _header(columns: list[pa.Array], wanted: Sequence[Heading], layout: Layout) 
     if not any(found) and len(sought) > 1:
         raise InputError(
             f"no row near the top names the columns {', '.join(map(repr, wanted[:5]))}; "
-            f"{_shape(top[0], len(columns))}. With no header, list the names as columns = [...] in [data]; "
+            f"{_shape(top[0])}. With no header, list the names as columns = [...] in [data]; "
             "in a workbook, choose the sheet with sheet = NAME"
         )
     best = found.index(max(found))
     return best + 1, rows[best]
 
 
-def _shape(row: Sequence[str | None], width: int) -> str:
+def _shape(row: Sequence[str | None]) -> str:
+    width = sum(cell is not None for cell in row)
     start = " | ".join(cell for cell in row if cell)[:120]
     return (
         f'the table starts {start!r} and splits into {width} (if wrongly, set separator, such as " " or ";")'
@@ -200,7 +197,10 @@ def _places(wanted: Sequence[Heading], names: Sequence[str]) -> dict[Heading, in
 def _place(heading: Heading, names: Sequence[str]) -> int:
     if isinstance(heading, int):
         if not 1 <= heading <= len(names):
-            raise InputError(f"there is no column {heading}: the table has {len(names)}, counted from 1")
+            raise InputError(
+                f"there is no column {heading}: the table has {len(names)}, counted from 1 "
+                '(if it has more, set separator, such as " ", in [data])'
+            )
         return heading - 1
     exact = [place for place, name in enumerate(names) if name == heading]
     places = exact or [place for place, name in enumerate(names) if _plain(name) == _plain(heading)]
