@@ -98,7 +98,7 @@ def _text_grid(path: Path, layout: Layout) -> Iterator[list[pa.Array]]:
             width = len(database.execute(f"describe {query})", given).fetchall())
             # A spare column catches a line's surplus cell, which would otherwise be dropped unseen.
             names = [f"cell {place}" for place in range(width + 1)]
-            lines = database.execute(f"{query}, names = $names)", {**given, "names": names})
+            lines = database.sql(f"{query}, names = $names)", params={**given, "names": names})
             yield from (batch.columns for batch in lines.to_arrow_reader(BATCH_ROWS))
     except (duckdb.Error, OSError) as error:
         cause = " ".join(str(error).split("Possible")[0].split("The search space")[0].split())
