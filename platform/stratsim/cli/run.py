@@ -1,6 +1,7 @@
 """stratsim run"""
 
 import argparse
+import shlex
 import sys
 
 from stratsim.cli.options import Commands, add_execution, add_population, count, print_json
@@ -8,7 +9,7 @@ from stratsim.cli.options import Commands, add_execution, add_population, count,
 
 def add(commands: Commands) -> None:
     parser = commands.add_parser("run", help="compare a scenario's rules")
-    parser.add_argument("scenario", metavar="SCENARIO", help="a TOML file or a bundled name")
+    parser.add_argument("scenarios", nargs="+", metavar="SCENARIO", help="TOML files or bundled names")
     add_population(parser)
     parser.add_argument(
         "--keep",
@@ -17,6 +18,7 @@ def add(commands: Commands) -> None:
         help="how many agents' rows to store (default: up to 1 GB)",
     )
     add_execution(parser)
+    parser.add_argument("--resume", action="store_true", help="finish a run that was stopped")
     parser.set_defaults(handle=handle)
 
 
@@ -24,13 +26,13 @@ def handle(arguments: argparse.Namespace) -> int:
     from stratsim.results.text import summary_text
     from stratsim.study.run import run
 
-    flags = {
-        name: getattr(arguments, name) for name in ("out", "agents", "seed", "keep", "workers", "address")
-    }
-    results = run(arguments.scenario, set=dict(arguments.set), **flags)
+    names = ("out", "agents", "seed", "keep", "workers", "address", "resume")
+    flags = {name: getattr(arguments, name) for name in names}
+    command = shlex.join(["stratsim", *sys.argv[1:]])
+    results = run(arguments.scenarios, set=dict(arguments.set), command=command, **flags)
     if arguments.json:
         print_json({"summary": results.records("summary"), "out": results.location})
         sys.stderr.writelines(f"Note: {note}\n" for note in results.notes)
     else:
         print(summary_text(results))
-    return 0
+    return 1 if results.manifest["failed"] else 0

@@ -1,41 +1,104 @@
 """Where units of work run: in this process, or on Ray actors."""
 
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from operator import length_hint
 from typing import Protocol, TypeVar
 
+from stratsim.cluster.machine import is_connected, usable_cores
 from stratsim.errors import InputError, RunError
 
 Unit = TypeVar("Unit")
 Result = TypeVar("Result")
 
+START_SECONDS = 6.0
+"""About what it costs to start an embedded Ray, load a job into its actors and shut it down."""
+_COMPILE_SECONDS = 20.0
+
+
+class Crash(RunError):
+    """A unit of work killed every worker that tried it."""
+
 
 class Pool(Protocol):
+    cores: int
+
     def map(
         self,
         job: Callable[[Unit], Result],
         units: Iterable[Unit],
-        on_crash: Callable[[Unit, RunError], Result] | None = None,
+        on_crash: Callable[[Unit, Crash], Result] | None = None,
     ) -> Iterator[tuple[int, Result]]:
         """(position in `units`, job(unit)) for every unit, in any order. `units` is read lazily.
 
         `job` must be pure, because a unit whose worker dies runs again. An exception in it is raised here,
-        with its own traceback, and is not retried. A unit that kills every worker that tries it raises a
-        RunError, unless `on_crash` gives a result in its place. A pool runs one map at a time.
+        with its own traceback, and is not retried. A Crash is raised too, unless `on_crash` gives a result
+        in its place. A pool runs one map at a time.
         """
 
 
 class LocalPool:
     """Runs every unit in this process, in order."""
 
+    cores = 1
+
     def map(
         self,
         job: Callable[[Unit], Result],
         units: Iterable[Unit],
-        on_crash: Callable[[Unit, RunError], Result] | None = None,
+        on_crash: Callable[[Unit, Crash], Result] | None = None,
     ) -> Iterator[tuple[int, Result]]:
         return enumerate(job(unit) for unit in units)
+
+
+class ThriftyPool:
+    """Starts in this process, and moves to an embedded Ray once the work in sight would repay starting it.
+
+    The work in sight is the latest unit's time for each unit left, so `units` should know its length.
+    """
+
+    def __init__(self, stack: ExitStack, workers: int) -> None:
+        self.cores = 1
+        self._stack, self._workers = stack, workers
+        self._ray: Pool | None = None
+        self._spent = 0.0
+
+    def map(
+        self,
+        job: Callable[[Unit], Result],
+        units: Iterable[Unit],
+        on_crash: Callable[[Unit, Crash], Result] | None = None,
+    ) -> Iterator[tuple[int, Result]]:
+        rest, done = iter(units), 0
+        for unit in () if self._ray else rest:
+            started = time.perf_counter()
+            result = job(unit)
+            # A job's first unit may have spent most of its time compiling.
+            seconds = max(time.perf_counter() - started - (0 if done else _COMPILE_SECONDS), 0)
+            yield done, result
+            done, self._spent = done + 1, self._spent + seconds
+            if self._repays(seconds, length_hint(rest)) and self._move(job):
+                break
+        if self._ray:
+            yield from ((done + index, result) for index, result in self._ray.map(job, rest, on_crash))
+
+    def _repays(self, seconds: float, left: int) -> bool:
+        """After many maps that were each too short, as many more are to be expected."""
+        ahead = seconds * left + (self._spent if seconds * left > 0.1 else 0)
+        saved = ahead * (1 - 1 / max(min(self._workers, left), 1))
+        return seconds > 0.02 and saved > START_SECONDS
+
+    def _move(self, job: object) -> bool:
+        from stratsim.cluster.shipping import can_travel
+
+        if not can_travel(job):
+            self._workers = 1
+            return False
+        self._ray = self._stack.enter_context(_ray_pool(self._workers, None))
+        self.cores = self._workers
+        return True
 
 
 def cluster_address(workers: int | None, address: str | None) -> str | None:
@@ -48,22 +111,23 @@ def cluster_address(workers: int | None, address: str | None) -> str | None:
     return None if address in ("", "local") else address
 
 
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+@contextmanager
+def open_pool(workers: int | None, address: str | None = None) -> Iterator[Pool]:
+    """A pool of `workers` actors. With None: every core of a cluster, or whatever is fastest here."""
+    address = cluster_address(workers, address)
+    with ExitStack() as stack:
+        if workers is None and not address and not is_connected():
+            yield ThriftyPool(stack, usable_cores())
+        elif workers == 0:
+            yield LocalPool()
+        else:
+            yield stack.enter_context(_ray_pool(workers, address))
 
 
 @contextmanager
-def open_pool(workers: int | None, address: str | None = None) -> Iterator[Pool]:
-    """A pool of `workers` actors; with None, one for each core of this machine or of the cluster."""
-    address = cluster_address(workers, address)
-    if workers == 0:
-        yield LocalPool()
-        return
+def _ray_pool(workers: int | None, address: str | None) -> Iterator[Pool]:
     from stratsim.cluster.scheduler import RayPool
     from stratsim.cluster.session import ray_session
 
-    with (
-        ray_session(address, workers or usable_cores()) as environment,
-        closing(RayPool(workers, environment)) as pool,
-    ):
+    with ray_session(address, workers or 1) as environment, closing(RayPool(workers, environment)) as pool:
         yield pool

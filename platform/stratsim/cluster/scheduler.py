@@ -18,10 +18,10 @@ from typing import Any
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from stratsim.cluster.pool import Result, Unit
-from stratsim.cluster.shipping import dumps, users_code_by_value
+from stratsim.cluster.pool import Crash, Result, Unit
+from stratsim.cluster.shipping import pack, users_code_by_value
 from stratsim.cluster.worker import Failure, Worker
-from stratsim.errors import InputError, RunError
+from stratsim.errors import RunError
 from stratsim.version import __version__
 
 ATTEMPTS = 3
@@ -38,19 +38,21 @@ class RayPool:
         self._environment = environment
         self._actor_class = ray.remote(num_cpus=1, enable_task_events=False)(Worker)
         self.handles: set[Any] = set()
+        self.cores = 1
+        self.recount()
 
     def map(
         self,
         job: Callable[[Unit], Result],
         units: Iterable[Unit],
-        on_crash: Callable[[Unit, RunError], Result] | None = None,
+        on_crash: Callable[[Unit, Crash], Result] | None = None,
     ) -> Iterator[tuple[int, Result]]:
         with users_code_by_value():
             yield from _Dispatch(self, job, units, on_crash).results()
 
-    def capacity(self) -> int:
+    def recount(self) -> None:
         # At least one, because a waiting actor is what tells an autoscaler to add a node.
-        return self._workers or max(1, int(ray.cluster_resources().get("CPU", 0)))
+        self.cores = self._workers or max(1, int(ray.cluster_resources().get("CPU", 0)))
 
     def hire(self) -> Any:
         handle = self._actor_class.remote(__version__, self._environment)
@@ -87,10 +89,11 @@ class _Dispatch:
         pool: RayPool,
         job: object,
         units: Iterable[Any],
-        on_crash: Callable[[Any, RunError], Any] | None,
+        on_crash: Callable[[Any, Crash], Any] | None,
     ) -> None:
         self._pool = pool
-        self._job = ray.put(_packed(job))  # fetched once by each node
+        pool.recount()
+        self._job = ray.put(pack(job))  # fetched once by each node
         self._on_crash = on_crash
         self._unread = (_Task(index, unit) for index, unit in enumerate(units))
         self._waiting: deque[_Task] = deque()
@@ -98,7 +101,6 @@ class _Dispatch:
         self._free: tuple[dict[_Actor, None], ...] = ({}, {})  # loaded actors with no task, and with one
         self._running = 0
         self._replies: SimpleQueue[tuple[_Actor, _Task | None, Future[Any]]] = SimpleQueue()
-        self._capacity = pool.capacity()
         self._counted = time.monotonic()
         self._starved_since: float | None = self._counted
         self._stillborn = 0
@@ -123,7 +125,7 @@ class _Dispatch:
         """Hire actors and hand out units; whether any work is left."""
         self._take_census()
         self._read_ahead()
-        for _ in range(min(self._capacity, self._running + len(self._waiting)) - len(self._actors)):
+        for _ in range(min(self._pool.cores, self._running + len(self._waiting)) - len(self._actors)):
             self._enlist(self._pool.hire())
         idle, busy = self._free
         # A second unit hides the round trip, but near the end it is better kept for whoever is free first.
@@ -133,14 +135,15 @@ class _Dispatch:
         return bool(self._running or self._waiting)
 
     def _read_ahead(self) -> None:
-        wanted = max(self._capacity, len(self._actors)) + 1
+        wanted = max(self._pool.cores, len(self._actors)) + 1
         self._waiting.extend(islice(self._unread, max(0, wanted - len(self._waiting))))
 
     def _take_census(self) -> None:
         now = time.monotonic()
         if now - self._counted < _CENSUS_SECONDS:
             return
-        self._capacity, self._counted = self._pool.capacity(), now
+        self._pool.recount()
+        self._counted = now
         if self._running:
             self._starved_since = now
         elif self._starved_since is not None and now - self._starved_since > _PATIENCE_SECONDS:
@@ -153,7 +156,7 @@ class _Dispatch:
         self._await(actor, None, handle.load.remote(self._job))
 
     def _assign(self, actor: _Actor, task: _Task) -> None:
-        reference = actor.handle.run.remote(_packed(task.unit))
+        reference = actor.handle.run.remote(pack(task.unit))
         actor.tasks[task.index] = task
         self._running += 1
         self._file(actor)
@@ -196,7 +199,7 @@ class _Dispatch:
         self._waiting.extendleft(reversed(tasks))
         if not tasks:
             self._stillborn += 1
-            if _cannot_start(error) or self._stillborn >= ATTEMPTS * self._capacity:
+            if _cannot_start(error) or self._stillborn >= ATTEMPTS * self._pool.cores:
                 raise RunError(f"workers cannot start; every node needs stratsim {__version__}.\n{error}")
             return
         tasks[0].deaths += 1
@@ -206,7 +209,7 @@ class _Dispatch:
             yield self._give_up(self._waiting.popleft(), error)
 
     def _give_up(self, task: _Task, error: RayError) -> tuple[int, Any]:
-        failure = RunError(
+        failure = Crash(
             f"{ATTEMPTS} workers in a row died on the same unit of work, so it probably crashes Python or "
             f"runs out of memory. Ray's account of the last one:\n{error}"
         )
@@ -217,13 +220,3 @@ class _Dispatch:
 
 def _cannot_start(error: RayError) -> bool:
     return isinstance(error, RayTaskError) or bool(getattr(error, "actor_init_failed", False))
-
-
-def _packed(value: object) -> bytes:
-    try:
-        return dumps(value)
-    except (pickle.PicklingError, TypeError) as error:
-        raise InputError(
-            f"something that your Python code uses cannot be sent to workers ({error}); "
-            "create it inside the function that needs it, or run with workers=0"
-        ) from error

@@ -19,7 +19,6 @@ from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from stratsim.errors import InputError, RunError
 
-_OBJECT_STORE_BYTES = 1 << 30
 _LONGEST_TEMP_FOLDER = 16  # Ray adds about 90 characters, and a socket's path may have 103
 
 
@@ -100,7 +99,6 @@ def _embedded(cores: int) -> Iterator[None]:
                 num_gpus=0,
                 resources={"TPU": 0},
                 include_dashboard=False,
-                object_store_memory=_OBJECT_STORE_BYTES,
                 _temp_dir=scratch,
             )
         yield

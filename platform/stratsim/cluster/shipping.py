@@ -8,24 +8,32 @@ import io
 import pickle
 import pkgutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES
 from types import FunctionType, ModuleType
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from ray import cloudpickle
 
-from stratsim.cluster.sources import Sources, users_place
+from stratsim.cluster.sources import Sources, is_users, users_place
+from stratsim.errors import InputError
+
+SHARED_BYTES = 2**23
 
 
 class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
-    def __init__(self, sink: io.BytesIO) -> None:
-        super().__init__(sink, protocol=5)
+    def __init__(
+        self, sink: io.BytesIO, stays_inside: Callable[[pickle.PickleBuffer], bool] | None = None
+    ) -> None:
+        super().__init__(sink, protocol=5, buffer_callback=stays_inside)
         self.sources = Sources()
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, FunctionType) and _is_users(value.__module__):
+        if isinstance(value, FunctionType) and is_users(value.__module__):
             self.sources.add_imports(value.__code__)
         elif _is_installed_kernel(value):
             return pkgutil.resolve_name, (f"{value.__module__}:{value.__qualname__}",)
@@ -36,30 +44,60 @@ def _is_installed_kernel(value: Any) -> bool:
     """A Numba function pickles itself by value, and would compile again instead of reading its cache."""
     return (
         type(value).__name__ == "CPUDispatcher"
-        and not _is_users(value.__module__)
+        and not is_users(value.__module__)
         and getattr(sys.modules.get(value.__module__), value.__qualname__, None) is value
     )
 
 
+@dataclass(frozen=True)
+class Parcel:
+    """A pickled value. Ray keeps one copy of its large arrays on each node, which all actors there read."""
+
+    data: bytes
+    arrays: list[NDArray[np.uint8]]
+    sources: Sources
+
+    def open(self) -> Any:
+        self.sources.install()
+        return pickle.loads(self.data, buffers=self.arrays)
+
+
+def pack(value: object) -> Parcel:
+    sink, arrays = io.BytesIO(), []
+
+    def stays_inside(buffer: pickle.PickleBuffer) -> bool:
+        if buffer.raw().nbytes <= SHARED_BYTES:
+            return True
+        arrays.append(np.frombuffer(buffer.raw(), np.uint8))
+        return False
+
+    pickler = _Pickler(sink, stays_inside)
+    try:
+        pickler.dump(value)
+    except (pickle.PicklingError, TypeError) as error:
+        raise InputError(
+            f"something that your Python code uses cannot be sent to workers ({error}); "
+            "create it inside the function that needs it, or run with workers=0"
+        ) from error
+    return Parcel(sink.getvalue(), arrays, pickler.sources)
+
+
+def can_travel(value: object) -> bool:
+    with suppress(InputError), users_code_by_value():
+        return bool(pack(value))
+    return False
+
+
 def dumps(value: object) -> bytes:
+    """For the way back to the driver, which has everything."""
     sink = io.BytesIO()
-    pickler = _Pickler(sink)
-    pickler.dump(value)
-    pickle.dump(pickler.sources if pickler.sources.paths else None, sink)
+    _Pickler(sink).dump(value)
     return sink.getvalue()
-
-
-def loads_on_worker(data: bytes) -> Any:
-    source = io.BytesIO(data)
-    value = pickle.load(source)
-    if sources := pickle.load(source):
-        sources.install()
-    return value
 
 
 @contextmanager
 def users_code_by_value() -> Iterator[None]:
-    """While this lasts, `dumps` packs the user's modules by value."""
+    """While this lasts, `pack` sends the user's modules by value."""
     registered = cloudpickle.cloudpickle.list_registry_pickle_by_value()
     modules = [module for module in _users_modules() if module.__name__ not in registered]
     for module in modules:
@@ -69,10 +107,6 @@ def users_code_by_value() -> Iterator[None]:
     finally:
         for module in modules:
             cloudpickle.unregister_pickle_by_value(module)
-
-
-def _is_users(module: str | None) -> bool:
-    return module in (None, "__main__") or users_place(str(module).partition(".")[0]) is not None
 
 
 def _users_modules() -> list[ModuleType]:

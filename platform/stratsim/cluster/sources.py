@@ -12,6 +12,10 @@ from pathlib import Path
 from types import CodeType
 
 
+def is_users(module: str | None) -> bool:
+    return module in (None, "__main__") or users_place(str(module).partition(".")[0]) is not None
+
+
 def users_place(package: str) -> Path | None:
     """The file or folder of a top-level module, unless it is installed, as it must then be on every node."""
     if package in ("stratsim", "__main__") or package in sys.stdlib_module_names:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from traceback import TracebackException
 from typing import Any, Self
 
-from stratsim.cluster.shipping import dumps, loads_on_worker
+from stratsim.cluster.shipping import Parcel, dumps
 from stratsim.errors import RunError
 from stratsim.version import __version__
 
@@ -51,12 +51,18 @@ class Worker:
             raise RunError(f"{socket.gethostname()} has stratsim {__version__}, but the driver has {version}")
         os.environ.update(environment)
         self._job: Callable[[Any], Any]
+        self._loaded = b""
 
-    def load(self, job: bytes) -> bytes | Failure:
-        return _reply(lambda: setattr(self, "_job", loads_on_worker(job)))
+    def load(self, job: Parcel) -> bytes | Failure:
+        return _reply(lambda: self._load(job))
 
-    def run(self, unit: bytes) -> bytes | Failure:
-        return _reply(lambda: self._job(loads_on_worker(unit)))
+    def _load(self, job: Parcel) -> None:
+        """The same job again is kept, with whatever it has compiled."""
+        if job.arrays or job.data != self._loaded:
+            self._job, self._loaded = job.open(), job.data
+
+    def run(self, unit: Parcel) -> bytes | Failure:
+        return _reply(lambda: self._job(unit.open()))
 
 
 def _reply(compute: Callable[[], object]) -> bytes | Failure:

@@ -20,13 +20,14 @@ import pyarrow as pa
 from stratsim.errors import InputError, RunError
 from stratsim.results import store_claim
 from stratsim.results.store_folder import DRAFT, Folder, Subfolder, subfolder_name
-from stratsim.results.store_parts import Part, PartWriter
+from stratsim.results.store_parts import Part, PartWriter, is_part
 
 if TYPE_CHECKING:
     from pyarrow.dataset import Dataset
 
 FORMAT = 1
 MANIFEST = "manifest.json"
+PROGRESS = "_progress"
 Location = str | os.PathLike[str]
 
 
@@ -79,26 +80,37 @@ class RunWriter:
     def write_table(self, name: str, table: pa.Table) -> None:
         self._sizes[f"{name}.arrow"] = self.folder.write_table(f"{name}.arrow", table)
 
-    def receive(self, parts: Iterable[Part]) -> None:
-        """List parts as belonging to the run, and write those that their worker could not."""
+    def receive(self, parts: Iterable[Part]) -> tuple[Part, ...]:
+        """Write the parts that their worker could not, and give them all back without their data."""
+        parts = tuple(parts)
         for part in parts:
             if part.data is not None:
                 self.folder.write_bytes(part.name, part.data)
-            self._sizes[part.name] = part.size
+        return tuple(Part(part.name, part.size) for part in parts)
 
     def finish(self, parts: Iterable[Part] = (), **updates: Any) -> None:
-        """Check that every file arrived, and only then mark the run as finished."""
-        with self:
-            self.receive(parts)
-            found = self.folder.sizes()
-            if self.parts.marker not in found:
-                raise RunError(f"{self.location} was moved, or taken over by another run, during this one")
-            _require_whole(self.folder, self._sizes, found)
-            files = dict(sorted(self._sizes.items()))
-            self._write_manifest({**self.manifest, **updates, "state": "finished", "files": files})
-            for name in found:
-                if _is_draft(name):
-                    self.folder.remove(name)
+        """Check that every file arrived, remove what failed attempts left, and mark the run as finished."""
+        files = self._sizes | {part.name: part.size for part in self.receive(parts)}
+        found = self.folder.sizes()
+        if self.parts.marker not in found:
+            raise RunError(f"{self.location} was moved, or taken over by another run, during this one")
+        _require_whole(self.folder, files, found)
+        for name in found.keys() - files:
+            if _is_draft(name) or is_part(name):
+                self.folder.remove(name)
+        finished = {"state": "finished", "files": dict(sorted(files.items()))}
+        self._write_manifest({**self.manifest, **updates, **finished})
+        self.folder.remove(PROGRESS)
+        self.close()
+
+    def discard(self) -> None:
+        """Remove a run that failed with nothing worth keeping, so that its folder can be used again."""
+        for name in self.folder.sizes():
+            if _is_draft(name) or is_part(name) or name in (*self._sizes, MANIFEST):
+                self.folder.remove(name)
+        self.close()
+        self.folder.remove(store_claim.LOCK)
+        self.folder.prune()
 
     def _write_manifest(self, manifest: dict[str, Any]) -> None:
         self.folder.write_json(MANIFEST, manifest)
@@ -176,6 +188,13 @@ class StoredRun:
     def _require(self, names: list[str]) -> None:
         listed = self.manifest["files"]
         _require_whole(self.folder, {name: listed[name] for name in names}, self.folder.sizes_of(names))
+
+
+def manifest_at(location: Location) -> dict[str, Any] | None:
+    """The manifest of the run in a folder, finished or not; None if there is no run."""
+    with _reaching(location):
+        folder = Folder.at(location)
+        return _read_manifest(folder) if folder.has(MANIFEST) else None
 
 
 def free_bytes(out: Location | None) -> int | None:

@@ -84,9 +84,18 @@ class Folder:
         with suppress(FileNotFoundError):
             self.filesystem.delete_file(self.path(name))
 
-    def read_json(self, name: str) -> Any:
+    def prune(self) -> None:
+        """Remove the empty folders within this one, on a disk."""
+        for path, _, _ in list(os.walk(self.root, topdown=False))[:-1] if self.is_local else ():
+            with suppress(OSError):
+                os.rmdir(path)
+
+    def read_bytes(self, name: str) -> bytes:
         with self.filesystem.open_input_stream(self.path(name)) as source:
-            return json.loads(source.read())
+            return bytes(source.read())
+
+    def read_json(self, name: str) -> Any:
+        return json.loads(self.read_bytes(name))
 
     def read_table(self, name: str, columns: Collection[str] | None = None) -> pa.Table:
         """The whole file, or those of `columns` that it has."""

@@ -1,5 +1,6 @@
 """The files of per-agent rows, which workers write."""
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -15,6 +16,10 @@ class Part:
     name: str
     size: int
     data: bytes | None = None
+
+
+def is_part(name: str) -> bool:
+    return bool(re.fullmatch(r".+/\d{6}-\d{20}\.arrow", name))
 
 
 @dataclass(frozen=True)

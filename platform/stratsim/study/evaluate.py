@@ -1,75 +1,152 @@
-"""Evaluates cases: cuts them into units of work, runs those on a pool and merges what comes back."""
+"""Evaluates rules: cuts a population into shards, runs them on a pool and adds up what comes back."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
-
-import pyarrow as pa
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import count
+from typing import Any, Self
 
 from stratsim.cluster.pool import LocalPool, Pool
 from stratsim.errors import located
-from stratsim.results.store_parts import Part, PartWriter
+from stratsim.results.store_parts import Part
 from stratsim.simulation.model import StrategicModel
+from stratsim.simulation.plan import Recorder
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.statistics import Statistics
 from stratsim.strategy.rules import Rule
+from stratsim.study.storage import UNIT_BYTES, Storage
+from stratsim.study.tally import Span, Tally, Total, pairwise
 
-SHARD = 2**20
+Step = Callable[[range, Recorder | None, int], list[Statistics]]
+"""Takes agents, a function to record rows with, and the id from which on no rows are kept."""
+
+SHARD_SECONDS = 0.25
+SECONDS_PER_CORE = 0.005
+"""On a large cluster, shards last this long for each of its cores, so that the driver keeps up with them."""
+
+
+@dataclass
+class Ledger:
+    """The tallies of a sequence of evaluations, by position. Replaying the sequence redoes only their gaps.
+
+    `receive` takes in a shard's files before it is counted, and `advance` hears how many agents were.
+    """
+
+    tallies: dict[int, Tally]
+    receive: Callable[[Iterable[Part]], tuple[Part, ...]] = tuple
+    advance: Callable[[int], object] = int
+    calls: Iterator[int] = field(default_factory=count)
 
 
 @dataclass(frozen=True)
-class Case:
-    """One rule in one scenario. `key` tells it from the other cases of its run."""
+class Evaluator:
+    """A pool to evaluate on, with a place for rows and a record of progress if there is a run to keep."""
 
-    key: Mapping[str, Any]
-    scenario: Scenario
-    rule: Rule
+    pool: Pool = field(default_factory=LocalPool)
+    storage: Storage | None = None
+    ledger: Ledger | None = None
+
+    def keyed(self, **key: Any) -> Self:
+        """The same, but rows are stored under these further keys."""
+        return replace(self, storage=self.storage and replace(self.storage, key={**self.storage.key, **key}))
+
+    def unrecorded(self) -> Self:
+        return replace(self, storage=None)
+
+    def evaluate(self, scenario: Scenario, rules: Sequence[Rule], first: int = 0) -> list[Statistics]:
+        """Each rule's statistics over the scenario's agents, counted from the id `first`."""
+        step, agents = partial(_step, scenario, tuple(rules)), range(first, first + scenario.agents)
+        with located(scenario.source):
+            plan = scenario.plan(tuple(rules))
+            if plan.is_compiled and scenario.agent_class is None:
+                return self.total(step, agents, plan.block, adds_pairwise=True)
+            # Slow agents are worth sharing out even when there are few of them.
+            return self.total(step, agents, min(max(1 << (len(agents) >> 7).bit_length(), 4096), plan.block))
+
+    def total(self, step: Step, agents: range, grain: int, adds_pairwise: bool = False) -> list[Statistics]:
+        """The sum of a pure `step` over each `grain` agents.
+
+        A step that itself `adds_pairwise` over grains is given whole shards, which saves setting it up.
+        """
+        ledger = self.ledger or Ledger({})
+        tally = ledger.tallies.setdefault(next(ledger.calls), Tally(math.ceil(len(agents) / grain), {}))
+        job = _Job(step, agents, grain, adds_pairwise, self.storage)
+        shards = _Shards(tally.gaps(), self.pool, job)
+        ledger.advance(max(len(agents) - shards.left * grain, 0))
+        for _, (span, total, seconds) in self.pool.map(job, shards) if shards.left else ():
+            shards.seconds_per_grain = max(seconds, 1e-6) / span.size
+            tally.add(span, replace(total, parts=ledger.receive(total.parts)))
+            ledger.advance(len(job.members(span)))
+        return tally.root.statistics
+
+
+def _step(
+    scenario: Scenario, rules: tuple[Rule, ...], agents: range, record: Recorder | None, keep: int
+) -> list[Statistics]:
+    model = StrategicModel(scenario, len(agents), first=agents.start, record=record, keep=keep)
+    model.publish(*rules)
+    model.step()
+    return list(model.statistics.values())
 
 
 @dataclass(frozen=True)
 class _Job:
-    cases: Sequence[Case]
-    parts: PartWriter | None
-    keep: int
+    step: Step
+    agents: range
+    grain: int
+    adds_pairwise: bool
+    storage: Storage | None
 
-    def __call__(self, unit: tuple[list[int], range]) -> tuple[list[Statistics], list[Part]]:
-        members, agents = unit
-        scenario, written = self.cases[members[0]].scenario, []
+    def members(self, span: Span) -> range:
+        return self.agents[span.start * self.grain : (span.start + span.size) * self.grain]
 
-        def record(rule: str | None, first: int, table: pa.Table) -> None:
-            assert self.parts
-            written.append(
-                self.parts.write(
-                    ["population"] if rule is None else ["outcomes", ("rule", rule)], first, table
-                )
-            )
+    def __call__(self, span: Span) -> tuple[Span, Total, float]:
+        started, agents = time.perf_counter(), self.members(span)
+        total = self._total(agents) if self.adds_pairwise else pairwise(agents, self.grain, self._total)
+        return span, total, time.perf_counter() - started
 
-        model = StrategicModel(scenario, len(agents), first=agents.start, record=record, keep=self.keep)
-        with located(scenario.source):
-            model.publish(*(self.cases[k].rule for k in members))
-            model.step()
-        return list(model.statistics.values()), written
+    def _total(self, agents: range) -> Total:
+        if self.storage is None:
+            return Total(self.step(agents, None, 0))
+        parts: list[Part] = []
+        statistics = self.step(agents, self.storage.recorder(parts), self.agents.start + self.storage.keep)
+        return Total(statistics, tuple(parts))
 
 
-def evaluate(
-    cases: Sequence[Case],
-    pool: Pool | None = None,
-    parts: PartWriter | None = None,
-    keep: int = 0,
-    first: int = 0,
-) -> tuple[list[Statistics], list[Part]]:
-    """Each case's statistics over its scenario's agents, counted from the id `first`, and the files written."""
-    cohorts: dict[Scenario, list[int]] = {}
-    for k, case in enumerate(cases):
-        cohorts.setdefault(case.scenario, []).append(k)
-    units = [
-        (members, range(first + start, first + min(start + SHARD, scenario.agents)))
-        for scenario, members in cohorts.items()
-        for start in range(0, scenario.agents, SHARD)
-    ]
-    done = dict((pool or LocalPool()).map(_Job(cases, parts, keep), units))
-    merged: dict[int, Statistics] = {}
-    for index, (members, _) in enumerate(units):
-        for k, statistics in zip(members, done[index][0], strict=True):
-            merged[k] = merged[k] + statistics if k in merged else statistics
-    return [merged[k] for k in range(len(cases))], [part for _, written in done.values() for part in written]
+class _Shards:
+    """Cuts the gaps of a tally into spans, each sized by how long the latest one took."""
+
+    def __init__(self, gaps: list[range], pool: Pool, job: _Job) -> None:
+        self._gaps, self._pool, self._job = gaps[::-1], pool, job
+        self.left = sum(map(len, gaps))
+        self.seconds_per_grain = math.inf
+        self._size = 1
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __length_hint__(self) -> int:
+        """How many more spans like the latest there would be, by which a pool can judge the time left."""
+        return self.left // self._size
+
+    def __next__(self) -> Span:
+        if not self._gaps:
+            raise StopIteration
+        gap = self._gaps.pop()
+        most = min(self._wanted(gap.start), len(gap), gap.start & -gap.start or len(gap))
+        self._size = 1 << max(int(most), 1).bit_length() - 1
+        self.left -= self._size
+        if rest := gap[self._size :]:
+            self._gaps.append(rest)
+        return Span(gap.start, self._size)
+
+    def _wanted(self, start: int) -> float:
+        cores, storage, grain = self._pool.cores, self._job.storage, self._job.grain
+        limits = [max(SHARD_SECONDS, SECONDS_PER_CORE * cores) / self.seconds_per_grain]
+        if cores > 1:  # smaller towards the end, so that all workers finish together
+            limits.append(self.left / (3 * cores))
+        if storage and start * grain < storage.keep:
+            limits.append(UNIT_BYTES / (grain * storage.agent_bytes))
+        return min(limits)

@@ -1,56 +1,144 @@
-"""The main job: compare a scenario's rules and store the results."""
+"""The main job: compare the rules of one or more scenarios, over their sweeps, and store the results."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
-import pyarrow as pa
-
-from stratsim.cluster.pool import open_pool
-from stratsim.errors import InputError, located
+from stratsim.cluster.pool import Pool, cluster_address, open_pool
+from stratsim.errors import InputError, located, unknown
 from stratsim.results.results import Results, read
 from stratsim.results.store import Location, RunWriter
-from stratsim.scenario.build import vary
+from stratsim.scenario.build import build, vary
 from stratsim.scenario.load import Source, load
-from stratsim.simulation.summary import summarise
-from stratsim.study.describe import describe, describe_rule
-from stratsim.study.evaluate import Case, evaluate
-from stratsim.study.notes import explain
+from stratsim.simulation.agent import StrategicAgent
+from stratsim.simulation.scenario import Scenario
+from stratsim.study.attempt import attempt, earlier_state, stopped_run
+from stratsim.study.budget import Budget
+from stratsim.study.describe import describe
+from stratsim.study.fingerprint import fingerprint
+from stratsim.study.journal import Journal
+from stratsim.study.progress import progress as show_progress
+from stratsim.study.schedule import Schedule, is_failed
+from stratsim.study.settings import expand, named
+from stratsim.study.tidy import Tidy, as_table, tidy
+
+MOST_RULES_IN_MANIFEST = 1000
+_log = logging.getLogger(__name__)
 
 
 def run(
-    scenario: Source,
+    scenario: Source | Sequence[Source],
     *,
     out: Location | None = None,
     agents: int | None = None,
     seed: int | None = None,
     set: Mapping[str, Any] | None = None,
+    sweep: Mapping[str, Any] | None = None,
+    agent_class: type[StrategicAgent] | None = None,
     keep: int | str | None = None,
     workers: int | None = None,
     address: str | None = None,
+    resume: bool = False,
+    progress: bool = True,
+    command: str | None = None,
 ) -> Results:
-    """Show every rule to the scenario's agents, and store what happened in `out`."""
-    scenario = vary(load(scenario), set, agents, seed)
-    with located(scenario.source):
-        if not scenario.rules:
-            raise InputError('[rules] is missing or empty; add one such as [rules.mine] score = "X"')
-        rules = tuple(map(scenario.prepared, scenario.rules))
-        outcomes = scenario.plan(rules).outcomes
-    kept = scenario.agents if keep in (None, "all") else min(int(keep), scenario.agents)
-    manifest = {"kind": "run", **describe(scenario), "kept": kept, "keys": ["rule"], "parameters": []}
-    with RunWriter.create(out, manifest) as writer, open_pool(workers or 0, address) as pool:
-        cases = [Case({"rule": rule.name}, scenario, rule) for rule in rules]
-        statistics, parts = evaluate(cases, pool, writer.parts, kept)
-        rows = [summarise(scenario, *each) for each in zip(outcomes, statistics, strict=True)]
-        writer.write_table("summary", pa.Table.from_pylist([each[0] for each in rows]))
-        writer.write_table("by_group", pa.Table.from_pylist([row for each in rows for row in each[1:]]))
-        batches = [
-            {"rule": rule.name, "batch_counts": each.batches[0], "batch_sums": each.batches[1]}
-            for rule, each in zip(rules, statistics, strict=True)
-        ]
-        writer.write_table("statistics", pa.Table.from_pylist(batches))
-        notes = [*scenario.notes, *scenario.preparer.notes]
-        notes += [
-            note for o, each in zip(outcomes, rows, strict=True) for note in explain(scenario, o, each[0])
-        ]
-        writer.finish(parts, rules=[describe_rule(outcome) for outcome in outcomes], notes=notes)
-    return read(writer.location)
+    """Show every rule to the agents of a scenario, or of each in a list, and store what happened in `out`.
+
+    The keywords are the flags of `stratsim run`; `sweep` and `agent_class` replace the scenario's own, and
+    `command` is stored as the way to repeat the run. A sweep point that fails gets an `error` in the summary.
+    """
+    cluster_address(workers, address)
+    scenarios = _load(scenario, set or {}, agents, seed, {"sweep": sweep, "agent_class": agent_class})
+    pinned = sorted([*(set or {}), *([] if seed is None else ["seed"])])
+    settings = expand(scenarios, pinned)
+    budget = Budget(settings)
+    kept = budget.kept(keep)
+    swept = [name for name in pinned if any(name in (s.spec.get("sweep") or ()) for s in scenarios.values())]
+    manifest = _manifest(scenarios) | {"kept": kept, "command": command}
+    manifest["fingerprint"] = fingerprint(scenarios, keep=kept, set=swept)
+    if resume:
+        out = out or stopped_run(manifest)
+        state = earlier_state(out, manifest)
+        if state == "finished":
+            return read(out)
+        resume = state is not None
+    with attempt(out, manifest, budget, resume) as (writer, journal), open_pool(workers, address) as pool:
+        with show_progress(budget.passes, progress) as advance:
+            conclusions = Schedule(settings, budget, pool, journal, kept, advance).play()
+        rows = tidy(settings, conclusions)
+        if keep is None and kept < budget.agents:
+            rows.conclusion.notes.append(
+                f"Rows are stored for the first {kept:,} of {budget.agents:,} agents, which fill 1 GB; "
+                "summaries cover everyone. --keep stores more, or fewer."
+            )
+        _store(writer, journal, rows, scenarios, pool, failed=sum(map(is_failed, conclusions)))
+    results = read(writer.location)
+    if failed := results.manifest["failed"]:
+        _log.warning("%d of %d settings failed; the summary's error column says why.", failed, len(settings))
+    return results
+
+
+def _load(
+    given: Source | Sequence[Source],
+    parameters: Mapping[str, Any],
+    agents: int | None,
+    seed: int | None,
+    replaced: Mapping[str, Any],
+) -> dict[str, Scenario]:
+    """Each parameter is set in those scenarios that have it."""
+    sources = given if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+    scenarios = [_with(load(source), replaced) for source in sources]
+    if not scenarios:
+        raise InputError("give at least one scenario")
+    known = [name for scenario in scenarios for name in scenario.parameters]
+    with located(", ".join(scenario.source for scenario in scenarios)):
+        for name in parameters.keys() - known:
+            raise unknown("parameter", name, known)
+    own = [
+        {name: value for name, value in parameters.items() if name in each.parameters} for each in scenarios
+    ]
+    return named([vary(each, values, agents, seed) for each, values in zip(scenarios, own, strict=True)])
+
+
+def _with(scenario: Scenario, replaced: Mapping[str, Any]) -> Scenario:
+    spec = {**scenario.spec, **{key: value for key, value in replaced.items() if value is not None}}
+    if replaced["agent_class"] is not None:
+        return build(spec, scenario.name, scenario.path, scenario.files)
+    return scenario if replaced["sweep"] is None else replace(scenario, spec=spec)
+
+
+def _manifest(scenarios: Mapping[str, Scenario]) -> dict[str, Any]:
+    """Of several scenarios, the top level has what they agree on, and `scenarios` has each in full."""
+    described = {}
+    for name, scenario in scenarios.items():
+        with located(scenario.source):
+            described[name] = describe(scenario)
+    first, *others = described.values()
+    shared = {key: value for key, value in first.items() if all(other[key] == value for other in others)}
+    return {"kind": "run", **shared} | (
+        {"name": "+".join(described), "scenarios": described} if others else {}
+    )
+
+
+def _store(
+    writer: RunWriter,
+    journal: Journal,
+    rows: Tidy,
+    scenarios: Mapping[str, Scenario],
+    pool: Pool,
+    failed: int,
+) -> None:
+    conclusion = rows.conclusion
+    # Studies of the whole run add their tables and sentences to the conclusion here.
+    for name, table in {"by_group": [], **conclusion.tables, "rules": conclusion.rules}.items():
+        writer.write_table(name, as_table(table))
+    writer.finish(
+        journal.parts,
+        keys=rows.keys,
+        parameters=rows.parameters,
+        rules=conclusion.rules[:MOST_RULES_IN_MANIFEST],
+        notes=conclusion.notes,
+        findings=conclusion.findings,
+        failed=failed,
+    )

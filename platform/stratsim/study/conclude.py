@@ -1,0 +1,87 @@
+"""Playing one setting, and turning its statistics into the rows and sentences that a run stores."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+from stratsim.errors import InputError, located
+from stratsim.simulation.outcome import Outcome
+from stratsim.simulation.scenario import Scenario
+from stratsim.simulation.statistics import Statistics
+from stratsim.simulation.summary import Row, samples, summarise
+from stratsim.study.describe import describe_rule
+from stratsim.study.evaluate import Evaluator
+from stratsim.study.notes import explain
+
+
+@dataclass
+class Conclusion:
+    """Rows by the name of their table, the rules as published, and sentences for the user.
+
+    It is saved for --resume, so it holds only plain values and NumPy arrays.
+    """
+
+    tables: dict[str, list[Row]] = field(default_factory=dict)
+    rules: list[Row] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    findings: list[str] = field(default_factory=list)
+
+    @classmethod
+    def joined(cls, conclusions: Iterable["Conclusion"]) -> Self:
+        whole = cls()
+        for part in conclusions:
+            for name, rows in part.tables.items():
+                whole.tables.setdefault(name, []).extend(rows)
+            whole.rules += part.rules
+            whole.notes += part.notes
+            whole.findings += part.findings
+        return whole
+
+    def __add__(self, other: "Conclusion") -> Self:
+        return self.joined([self, other])
+
+    def keyed(self, key: Mapping[str, Any]) -> "Conclusion":
+        """The same, with further columns in front of every row."""
+        tables = {name: [{**key, **row} for row in rows] for name, rows in self.tables.items()}
+        return Conclusion(tables, [{**key, **rule} for rule in self.rules], self.notes, self.findings)
+
+
+def play(scenario: Scenario, bench: Evaluator) -> Conclusion:
+    """All that a run does for one setting, on the driver or on a worker."""
+    outcomes = published(scenario)
+    statistics = bench.evaluate(scenario, [outcome.rule for outcome in outcomes])
+    return conclude(scenario, outcomes, statistics)
+
+
+def repeats(scenario: Scenario) -> int:
+    """How many times `play` goes through the agents."""
+    return 1
+
+
+def published(scenario: Scenario) -> list[Outcome]:
+    """What follows from each of the scenario's rules, once it is prepared."""
+    with located(scenario.source):
+        if not scenario.rules:
+            raise InputError('[rules] is missing or empty; add one such as [rules.mine] score = "X"')
+        return scenario.plan(tuple(map(scenario.prepared, scenario.rules))).outcomes
+
+
+def conclude(
+    scenario: Scenario,
+    outcomes: Sequence[Outcome],
+    statistics: Sequence[Statistics],
+    key: Mapping[str, Any] | None = None,
+) -> Conclusion:
+    general = Conclusion(notes=[*scenario.notes, *scenario.preparer.notes])
+    with located(scenario.source):
+        cases = [_case(scenario, *each) for each in zip(outcomes, statistics, strict=True)]
+    return Conclusion.joined([general, *cases]).keyed(key or {})
+
+
+def _case(scenario: Scenario, outcome: Outcome, statistics: Statistics) -> Conclusion:
+    row, *by_group = summarise(scenario, outcome, statistics)
+    counts, sums = statistics.batches
+    batches: Row = {"rule": outcome.rule.name, "batch_counts": counts, "batch_sums": sums}
+    batches["information"] = next(samples(scenario, statistics))[1].information
+    tables = {"summary": [row], "by_group": by_group, "statistics": [batches]}
+    return Conclusion(tables, [describe_rule(outcome)], list(explain(scenario, outcome, row)))
