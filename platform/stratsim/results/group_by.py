@@ -5,9 +5,8 @@ n = sum n_i, total = sum total_i, squares = sum (squares_i + n_i (mean_i - mean)
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -19,15 +18,28 @@ from stratsim.errors import InputError, unknown
 from stratsim.results.rows import Names, Rows, as_names
 
 MOST_GROUPS = 1_000_000
-MOST_THREADS = 8
+TRUTHS = pa.array([False, True])
 Floats = NDArray[np.float64]
+
+
+class Coded(NamedTuple):
+    """The column values[codes]."""
+
+    codes: NDArray[np.integer[Any]]
+    values: pa.Array
+
+    def take(self, rows: NDArray[np.intp]) -> "Coded":
+        return Coded(self.codes[rows], self.values)
+
+    def decoded(self) -> pa.Array:
+        return self.values.take(self.codes)
 
 
 @dataclass(frozen=True)
 class Partial:
     """keys: one array per grouping column; count: (groups,); the rest: (columns, groups)."""
 
-    keys: list[pa.Array]
+    keys: list[Coded]
     count: Floats
     total: Floats
     squares: Floats
@@ -90,66 +102,75 @@ def _check(request: Request, schema: pa.Schema) -> None:
 
 
 def _scan(tables: Iterator[pa.Table], request: Request) -> Partial:
-    """Only a few files are open at once, so the pages of the others do not stay in this process."""
-    threads = min(MOST_THREADS, pa.cpu_count())
-    partials: list[Partial] = []
-    with ThreadPoolExecutor(threads) as pool:
-        while window := list(islice(tables, 2 * threads)):
-            partials += pool.map(lambda table: _partial(table, request), window)
-            if sum(len(partial.count) for partial in partials) > MOST_GROUPS:
-                partials = [_merge(partials, request)]
+    """A file is let go as soon as it is summed, so its pages do not stay in this process."""
+    partials, held = [], 0
+    for table in tables:
+        partials.append(_partial(table, request))
+        held += len(partials[-1].count)
+        if held > MOST_GROUPS:
+            partials, held = [_merge(partials, request)], 0
     return _merge(partials, request)
 
 
 def _partial(table: pa.Table, request: Request) -> Partial:
     group, keys = _groups([_key(table, name, request) for name in request.by], len(table))
-    size = len(keys[0]) if keys else 1
+    size = len(keys[0].codes) if keys else 1
     count = np.bincount(group, minlength=size).astype(float)
     total, squares, low, high = np.zeros((4, len(request.columns), size))
     for index, name in enumerate(request.columns):
-        values = table[name].cast(pa.float64(), safe=False).to_numpy()
-        total[index] = np.bincount(group, values, size)
+        values = _floats(table[name])
+        np.add.at(total[index], group, values)
         if {"std", "se"} & set(request.stats):
             deviation = values - (total[index] / np.maximum(count, 1))[group]
-            squares[index] = np.bincount(group, deviation * deviation, size)
+            np.add.at(squares[index], group, deviation * deviation)
         if {"min", "max"} & set(request.stats):
             low[index], high[index] = _extremes(group, values, values, size)
-    used = np.flatnonzero(count)
-    return Partial(
-        [key.take(used) for key in keys], *(x[..., used] for x in (count, total, squares, low, high))
-    )
+    return Partial(keys, count, total, squares, low, high)
 
 
-def _key(table: pa.Table, name: str, request: Request) -> pa.Array:
-    column = table[name].chunk(0) if table[name].num_chunks == 1 else table[name].combine_chunks()
+def _floats(column: pa.ChunkedArray) -> Floats:
+    """Nulls become NaN."""
+    floats: Floats = np.asarray(column.to_numpy(), dtype=float)
+    return floats
+
+
+def _key(table: pa.Table, name: str, request: Request) -> Coded:
+    column = table[name]
     if name not in request.edges:
-        return column
+        return _encode(column.chunk(0) if column.num_chunks == 1 else column.combine_chunks())
     inner = request.edges[name][1:-1]
-    return pa.array(np.searchsorted(inner, column.to_numpy(zero_copy_only=False), side="right"))
+    return Coded(np.searchsorted(inner, _floats(column), side="right"), pa.array(range(len(inner) + 1)))
 
 
-def _groups(columns: list[pa.Array], count: int) -> tuple[NDArray[np.intp], list[pa.Array]]:
-    """Each row's group, and each column's value in each group. Some groups may have no rows."""
-    if not columns:
-        return np.zeros(count, np.intp), []
-    codes, values = _encode(columns[-1])
-    if len(columns) == 1:
-        return codes, [values]
-    outer, keys = _groups(columns[:-1], count)
-    group, pairs = outer * len(values) + codes, len(keys[0]) * len(values)
-    group, used = pd.factorize(group) if pairs > count else (group, np.arange(pairs))
-    return group, [*(key.take(used // len(values)) for key in keys), values.take(used % len(values))]
-
-
-def _encode(column: pa.Array) -> tuple[NDArray[np.intp], pa.Array]:
+def _encode(column: pa.Array) -> Coded:
     if pa.types.is_dictionary(column.type):
         every = pa.array(np.arange(len(column.dictionary)), column.type.index_type)
-        values = pa.DictionaryArray.from_arrays(every, column.dictionary, ordered=column.type.ordered)
-        return column.indices.to_numpy().astype(np.intp), values
+        values = pa.DictionaryArray.from_arrays(
+            every, column.dictionary, ordered=column.type.ordered, safe=False
+        )
+        return Coded(column.indices.to_numpy(), values)
+    if pa.types.is_boolean(column.type) and not column.null_count:
+        bits = np.unpackbits(np.frombuffer(column.buffers()[1] or b"", np.uint8), bitorder="little")
+        return Coded(bits[column.offset : column.offset + len(column)], TRUTHS)
     if pa.types.is_floating(column.type):
         column = pc.add(column, 0.0)  # -0.0 would hash apart from 0.0
     encoded = pc.dictionary_encode(column, null_encoding="encode")
-    return encoded.indices.to_numpy().astype(np.intp), encoded.dictionary
+    return Coded(encoded.indices.to_numpy(), encoded.dictionary)
+
+
+def _groups(columns: list[Coded], count: int) -> tuple[NDArray[np.intp], list[Coded]]:
+    """Each row's group, and each column's value in each group. Some groups may have no rows."""
+    if not columns:
+        return np.zeros(count, np.intp), []
+    codes, values = columns[-1]
+    if len(columns) == 1:
+        return codes.astype(np.intp), [Coded(np.arange(len(values)), values)]
+    group, keys = _groups(columns[:-1], count)
+    group *= len(values)
+    group += codes
+    pairs = len(keys[0].codes) * len(values)
+    group, used = pd.factorize(group) if pairs > count else (group, np.arange(pairs))
+    return group, [*(key.take(used // len(values)) for key in keys), Coded(used % len(values), values)]
 
 
 def _extremes(group: NDArray[np.intp], lows: Floats, highs: Floats, size: int) -> tuple[Floats, Floats]:
@@ -160,13 +181,20 @@ def _extremes(group: NDArray[np.intp], lows: Floats, highs: Floats, size: int) -
     return low, high
 
 
+def _concatenate(parts: Sequence[Coded]) -> Coded:
+    starts = np.cumsum([0, *(len(part.values) for part in parts)])
+    codes = np.concatenate([part.codes + start for part, start in zip(parts, starts[:-1], strict=True)])
+    return _encode(pa.concat_arrays([part.values for part in parts])).take(codes)
+
+
 def _merge(partials: list[Partial], request: Request) -> Partial:
+    filled = np.flatnonzero(np.concatenate([partial.count for partial in partials]))
     counts, totals, spreads, lows, highs = (
-        np.concatenate([getattr(partial, field) for partial in partials], axis=-1)
+        np.concatenate([getattr(partial, field) for partial in partials], axis=-1)[..., filled]
         for field in ("count", "total", "squares", "low", "high")
     )
-    columns = [pa.concat_arrays(list(arrays)) for arrays in zip(*(p.keys for p in partials), strict=True)]
-    sparse, keys = _groups(columns, len(counts))
+    columns = zip(*(partial.keys for partial in partials), strict=True)
+    sparse, keys = _groups([_concatenate(parts).take(filled) for parts in columns], len(filled))
     group, used = pd.factorize(sparse)
     if len(used) > MOST_GROUPS:
         raise InputError(
@@ -184,7 +212,9 @@ def _merge(partials: list[Partial], request: Request) -> Partial:
 
 
 def _frame(merged: Partial, request: Request) -> pd.DataFrame:
-    frame = pd.DataFrame({name: key.to_pandas() for name, key in zip(request.by, merged.keys, strict=True)})
+    frame = pd.DataFrame(
+        {name: key.decoded().to_pandas() for name, key in zip(request.by, merged.keys, strict=True)}
+    )
     for name, edges in request.edges.items():
         intervals = pd.IntervalIndex.from_breaks(edges, closed="left")
         frame[name] = pd.Categorical.from_codes(frame[name], intervals, ordered=True)
