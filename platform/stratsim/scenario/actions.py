@@ -1,19 +1,28 @@
-"""[actions], [cost] and [response]: how agents behave."""
+"""[actions], [cost], [ranges] and [response]: how agents behave."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from stratsim.engine.nodes import INFINITY, NAN, ONE, ZERO, Node, equal, where
+from stratsim.engine.algebra import leaves, substitute
+from stratsim.engine.nodes import INFINITY, NAN, ONE, ZERO, Node, amount, as_node, equal, where
 from stratsim.engine.parser import Scope
 from stratsim.errors import InputError, unknown
-from stratsim.scenario.fields import Section, expression
+from stratsim.scenario.fields import Section, expression, whole
 from stratsim.strategy.actions import Action
+from stratsim.strategy.behaviour import Behaviour, Range
 from stratsim.strategy.costs import Cost
-from stratsim.strategy.respond import Behaviour
 
 MAX_ACTIONS = 500
+MAX_EFFORT = 64
+
+_COST_KEYS = ("linear", "quadratic", "fixed", "matrix", "formula", "scale")
+_RESPONSE_KEYS = (
+    *("foresight", "intervention", "max_actions", "epsilon", "slack", "unresponsive"),
+    *("score_noise", "weight_noise", "solver", "effort", "audit"),
+)
 
 Checks = dict[str, Node]
 """Expressions that are finite where a personal value is valid, by that value's key."""
@@ -22,10 +31,47 @@ Checks = dict[str, Node]
 def read_behaviour(top: Section, scope: Scope, variables: Sequence[str], checks: Checks) -> Behaviour:
     listed = top.section("actions", limit=MAX_ACTIONS)
     actions = tuple(_action(name, listed, scope, variables, checks) for name in listed)
-    cost = _cost(top.section("cost", ("linear", "quadratic", "matrix", "scale")), list(listed), scope, checks)
-    response = top.section("response", ("foresight", "intervention"))
-    response.choice("foresight", ("naive",))
-    return Behaviour(actions, cost, response.choice("intervention", ("set", "shift"), "set"))
+    _require_one_way_to_change(actions)
+    cost = _cost(top.section("cost", _COST_KEYS), list(listed), scope, checks)
+    ranges = _category_ranges(actions, scope) | _ranges(top.section("ranges"), scope, variables, checks)
+    return _response(top, Behaviour(actions, cost, ranges=ranges), scope, checks)
+
+
+def _response(top: Section, behaviour: Behaviour, scope: Scope, checks: Checks) -> Behaviour:
+    section = top.section("response", _RESPONSE_KEYS)
+    epsilon = section.number("epsilon", scope, 1)
+    if not 0 < epsilon <= 1:
+        raise InputError(
+            f"{section.key('epsilon')} is the share of the best gain that is good enough, above 0 and at "
+            f"most 1, not {epsilon:g}"
+        )
+    if "epsilon" in section and "slack" in section:
+        raise InputError(f"{section.path}: give either epsilon or slack, which is its additive form")
+    unresponsive = price(section, "unresponsive", scope, checks)
+    if not unresponsive.is_constant:
+        checks[section.key("unresponsive")] = where(abs(unresponsive - 0.5) <= 0.5, 0, NAN)
+    elif unresponsive.value > 1:
+        raise InputError(f"{section.key('unresponsive')} is a share from 0 to 1, not {unresponsive.value:g}")
+    return replace(
+        behaviour,
+        intervention=section.choice("intervention", ("set", "shift"), "set"),
+        foresight=section.choice("foresight", ("naive", "causal"), "naive"),
+        cap=_count(section, "max_actions", scope, 0, MAX_ACTIONS) if "max_actions" in section else None,
+        epsilon=epsilon,
+        slack=price(section, "slack", scope, checks),
+        unresponsive=unresponsive,
+        score_noise=price(section, "score_noise", scope, checks),
+        weight_noise=price(section, "weight_noise", scope, checks),
+        always_search=section.choice("solver", ("auto", "search"), "auto") == "search",
+        effort=_count(section, "effort", scope, 1, MAX_EFFORT) if "effort" in section else 1,
+        audited=_count(section, "audit", scope, 0, 2**53) if "audit" in section else None,
+    )
+
+
+def _count(section: Section, key: str, scope: Scope, low: int, high: int) -> int:
+    value = section.number(key, scope)
+    with section.at(key):
+        return whole(value, low, high)
 
 
 def price(section: Section, key: str, scope: Scope, checks: Checks, default: float = 0) -> Node:
@@ -39,32 +85,107 @@ def price(section: Section, key: str, scope: Scope, checks: Checks, default: flo
 
 
 def _action(name: str, listed: Section, scope: Scope, variables: Sequence[str], checks: Checks) -> Action:
-    section = listed.section(name, ("moves", "reports", "min", "max"))
+    section = listed.section(name, ("moves", "reports", "sets", "min", "max", "step"))
     moves, reports = (
         _effects(section.section(key), scope, variables, checks) for key in ("moves", "reports")
     )
+    if "sets" in section:
+        return _setting(name, section, moves, reports, scope, variables, checks)
     if not moves and not reports:
         if name not in variables:
             problem = unknown("variable", name, variables)
             raise InputError(
-                f"{section.path}: {problem} (an action with another name needs moves or reports)"
+                f"{section.path}: {problem} (an action with another name needs moves, reports or sets)"
             )
         moves = {name: ONE}
+    step = section.number("step", scope, 0)
+    if "step" in section and not 0 < step < math.inf:
+        raise InputError(f"{section.key('step')} must be above 0, not {step:g}; leave it out for any amount")
+    action = Action(name, moves, reports, *_ends(section, scope, checks), step)
+    if step and (action.first_step > action.last_step) is ONE:
+        raise InputError(f"{section.path}: no multiple of step ({step:g}) lies between min and max")
+    return action
+
+
+def _setting(
+    name: str,
+    section: Section,
+    moves: Mapping[str, Node],
+    reports: Mapping[str, Node],
+    scope: Scope,
+    variables: Sequence[str],
+    checks: Checks,
+) -> Action:
+    if "min" in section or "step" in section:
+        raise InputError(f"{section.path}: an action with sets is taken or not, so it has no min or step")
+    table, values = section.section("sets"), {}
+    for variable in table:
+        given, categories = table.get(variable), scope.categories.get(variable)
+        if categories and str(given) not in categories:
+            with table.at(variable):
+                raise unknown(f"category of {variable}", given, categories)
+        values[variable] = categories.index(str(given)) if categories else given
+    if not values or values.keys() & moves.keys():
+        raise InputError(
+            f'{table.path}: name variables that it does not also move, as in {{ job = "skilled" }}'
+        )
+    targets = _effects(Section(values, table.path), scope, variables, checks)
+    action = Action.setting(name, targets, _ends(section, scope, checks)[1] >= 1)
+    return replace(action, moves={**action.moves, **moves}, reports=reports)
+
+
+def _ends(section: Section, scope: Scope, checks: Checks) -> Range:
     low, high = section.expression("min", scope, -math.inf), section.expression("max", scope, math.inf)
     if (low > high) is ONE or low is INFINITY or high is -INFINITY:
         raise InputError(f"{section.path}: min ({low!r}) must be a number below max ({high!r})")
     for key, bound in [("min", low), ("max", high)]:
         if not bound.is_constant:
             checks[section.key(key)] = equal(bound, bound)
-    return Action(name, moves, reports, low, high)
+    return low, high
 
 
-def _effects(section: Section, scope: Scope, variables: Sequence[str], checks: Checks) -> dict[str, Node]:
-    effects = {}
+def _require_one_way_to_change(actions: Sequence[Action]) -> None:
+    setters = {variable: action.name for action in actions for variable in action.sets}
+    for action in actions:
+        for variable in action.moves:
+            if variable in setters and variable not in action.sets:
+                raise InputError(
+                    f"actions.{action.name} moves {variable}, which actions.{setters[variable]} sets; "
+                    "use either moves or sets for one variable"
+                )
+
+
+def _category_ranges(actions: Sequence[Action], scope: Scope) -> dict[str, Range]:
+    """A variable with categories may be moved only from one of them to another."""
+    ranges = {}
+    for action in actions:
+        for variable, factor in (*action.moves.items(), *action.reports.items()):
+            if (categories := scope.categories.get(variable)) and variable not in action.sets:
+                if not (action.step and factor.is_constant and (factor.value * action.step) % 1 == 0):
+                    raise InputError(
+                        f"actions.{action.name}: {variable} has categories, so write sets = "
+                        f'{{ {variable} = "{categories[-1]}" }}, or step = 1 to go through them in order'
+                    )
+                ranges[variable] = (ZERO, as_node(len(categories) - 1))
+    return ranges
+
+
+def _ranges(section: Section, scope: Scope, variables: Sequence[str], checks: Checks) -> dict[str, Range]:
+    _require_variables(section, variables)
+    return {name: _ends(section.section(name, ("min", "max")), scope, checks) for name in section}
+
+
+def _require_variables(section: Section, variables: Sequence[str]) -> None:
     for name in section:
         if name not in variables:
             with section.at(name):
                 raise unknown("variable", name, variables)
+
+
+def _effects(section: Section, scope: Scope, variables: Sequence[str], checks: Checks) -> dict[str, Node]:
+    _require_variables(section, variables)
+    effects = {}
+    for name in section:
         effects[name] = section.expression(name, scope)
         if not effects[name].is_constant or math.isinf(effects[name].value):
             checks[section.key(name)] = effects[name]
@@ -78,7 +199,26 @@ def _cost(section: Section, actions: list[str], scope: Scope, checks: Checks) ->
 
     with section.at("matrix"):
         matrix = _matrix(section.get("matrix"), actions, scope) if "matrix" in section else {}
-    return Cost(weights("linear"), weights("quadratic"), matrix, price(section, "scale", scope, checks, 1))
+    scale, formula = price(section, "scale", scope, checks, 1), _formula(section, actions, scope, checks)
+    return Cost(weights("linear"), weights("quadratic"), matrix, scale, weights("fixed"), formula)
+
+
+def _formula(section: Section, actions: list[str], scope: Scope, checks: Checks) -> Node:
+    """A Python function gets an action's amount through the argument NAME_amount."""
+    amounts = {f"{name}_amount": amount(name) for name in actions}
+    formula = section.expression(
+        "formula", replace(scope, names={**amounts, **scope.names}, actions=actions), 0
+    )
+    idle = substitute(formula, dict.fromkeys(amounts.values(), ZERO))
+    is_free = abs(idle) <= 1e-12
+    if formula is not ZERO and (not leaves([formula], "amount") or is_free is ZERO or is_free is NAN):
+        raise InputError(
+            f"{section.key('formula')} must read amount(NAME), and be 0 when every amount is 0: staying put "
+            "is free. For a fee on taking an action, use fixed"
+        )
+    if not is_free.is_constant:
+        checks[f"{section.key('formula')}, which must be 0 when every amount is 0,"] = where(is_free, 0, NAN)
+    return formula
 
 
 def _matrix(rows: object, actions: list[str], scope: Scope) -> dict[tuple[str, str], Node]:

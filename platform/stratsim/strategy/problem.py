@@ -1,13 +1,36 @@
 """The contract between the simulation and its solvers."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import NamedTuple
 
-from stratsim.engine.algebra import Rewriter, substitute
-from stratsim.engine.nodes import ONE, ZERO, Node, amount, maximum, nonzero
+from stratsim.causal.model import Model
+from stratsim.engine.algebra import Rewriter, leaves, substitute
+from stratsim.engine.nodes import INFINITY, ONE, ZERO, Node, amount, maximum, nonzero, settle, total, where
 from stratsim.strategy.actions import Action
 from stratsim.strategy.costs import Cost
+
+LEAST_AMOUNT = 1e-9
+"""The smallest amount that holds a variable."""
+
+TIE = 1e-12
+"""Costs that differ by less than this share are equal."""
+
+
+class Limit(NamedTuple):
+    """low <= value <= high, for an expression of the amounts. Doing nothing always satisfies it."""
+
+    value: Node
+    low: Node = -INFINITY
+    high: Node = INFINITY
+
+    def holds(self, value: Node, at_rest: Node) -> Node:
+        """Whether a value is within the limit, but for round-off."""
+        slack = TIE * (abs(value) + abs(at_rest))
+        above = ONE if self.low is -INFINITY else self.low <= value + slack
+        return above * (ONE if self.high is INFINITY else value - slack <= self.high)
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,8 +38,13 @@ class Problem:
     """Maximise reward * [score >= threshold] - cost, or reward * score - cost, over the actions' amounts.
 
     `score` is what the agent expects the rule to see, as an expression of `amount(action)`. Everything
-    may also read the agent's values from before the response. Ties go to the cheaper action, and then to
-    the one listed first.
+    may also read the agent's values from before the response; `model` is where they come from. Ties go to
+    the cheaper action, and then to the one listed first.
+
+    At most `cap` amounts are not zero, and all `limits` hold. With `least_gain`, which goes only with a rule
+    that has no threshold, the answer is instead the cheapest action that gains that much over staying put.
+    `holds` lists the conditions in the score that say whether a variable is held, each with the coefficients
+    of the actions that hold it. `effort` multiplies the work of a solver that is not exact.
     """
 
     score: Node
@@ -24,14 +52,99 @@ class Problem:
     reward: Node
     actions: Sequence[Action]
     cost: Cost
+    model: Model
+    cap: int | None = None
+    limits: Sequence[Limit] = ()
+    least_gain: Node | None = None
+    holds: Mapping[Node, Mapping[str, Node]] = field(default_factory=dict)
+    effort: int = 1
 
     @cached_property
     def at_rest(self) -> Rewriter:
         """Turns an expression of the amounts into its value when nothing is done."""
         return Rewriter({amount(action.name): ZERO for action in self.actions})
 
-    def score_at(self, amounts: Mapping[str, Node]) -> Node:
-        return substitute(self.score, {amount(name): value for name, value in amounts.items()})
+    @property
+    def amounts(self) -> dict[str, Node]:
+        return {action.name: amount(action.name) for action in self.actions}
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether there is nothing to it but a score, bounds, and linear, quadratic and matrix costs."""
+        special = self.limits or self.holds or self.cost.fixed or any(action.step for action in self.actions)
+        return not special and self.cap is None and self.least_gain is None and self.cost.formula is ZERO
+
+    @property
+    def seeks_cheapest(self) -> bool:
+        """Whether the answer is the cheapest action that is good enough."""
+        return self.threshold is not None or self.least_gain is not None
+
+    @property
+    def wanting(self) -> Node:
+        """Who could have a reason to move."""
+        if self.threshold is not None:
+            return (self.at_rest(self.score) < self.threshold) * (self.reward > 0)
+        return self.reward > 0 if self.least_gain is None else self.least_gain > 0
+
+    @property
+    def staying_loss(self) -> Node:
+        """The loss that an action has to beat."""
+        if self.threshold is not None:
+            return self.reward
+        return ZERO if self.least_gain is None else INFINITY
+
+    def score_at(self, amounts: Mapping[str, Node], when: Node = ONE) -> Node:
+        return substitute(self.score, {amount(name): value for name, value in amounts.items()}, when)
+
+    def gain(self, amounts: Mapping[str, Node], when: Node = ONE) -> Node:
+        """f - cost, over staying put."""
+        after, before = self.score_at(amounts, when), self.at_rest(self.score)
+        if self.threshold is not None:
+            after, before = after >= self.threshold, before >= self.threshold
+        return self.reward * (after - before) - self.cost.of(amounts)
+
+    def permits(self, amounts: Mapping[str, Node], when: Node = ONE) -> Node:
+        """Whether amounts that are each allowed are allowed together."""
+        at = Rewriter({amount(name): value for name, value in amounts.items()}, when=when)
+        tests = [limit.holds(at(limit.value), self.at_rest(limit.value)) for limit in self.limits]
+        if self.cap is not None:
+            tests.append(total(map(nonzero, amounts.values())) <= self.cap)
+        return math.prod(tests, start=ONE)
+
+    def loss(self, amounts: Mapping[str, Node], allowed: Node = ONE) -> Node:
+        """What ranks actions for those who are `wanting`: the less the better.
+
+        It is infinite for one that is not allowed, is not good enough, or leads where the score or the cost
+        is not defined. Python functions in the score are called only for actions that are `allowed`.
+        """
+        cost = self.cost.of(amounts)
+        if self.threshold is not None:
+            loss = where(self.score_at(amounts, allowed) >= self.threshold, cost, INFINITY)
+        elif self.least_gain is not None:
+            loss = where(self.gain(amounts, allowed) >= self.least_gain * (1 - TIE), cost, INFINITY)
+        else:
+            loss = 100 * TIE * cost - self.gain(amounts, allowed)  # so that a tie goes to the cheaper action
+        # Settling within an infinite spread gives the second value, unless that is NaN.
+        return settle(INFINITY, where(allowed * self.permits(amounts, allowed), loss, INFINITY), math.inf)
+
+    def among(self, names: Collection[str]) -> "Problem":
+        """The problem when no other action is taken, without the constraints that then cannot matter."""
+        actions = [action for action in self.actions if action.name in names]
+        without = Rewriter({amount(a.name): ZERO for a in self.actions if a.name not in names})
+        limits = [limit._replace(value=without(limit.value)) for limit in self.limits]
+        holds = {
+            without(made): {name: factor for name, factor in parts.items() if name in names}
+            for made, parts in self.holds.items()
+        }
+        return replace(
+            self,
+            score=self.score if len(actions) == len(self.actions) else without(self.score),
+            actions=actions,
+            cost=self.cost.among(names),
+            cap=None if self.cap is None or self.cap >= len(actions) else self.cap,
+            limits=[limit for limit in limits if leaves([limit.value], "amount")],
+            holds={made: parts for made, parts in holds.items() if parts},
+        )
 
 
 @dataclass(frozen=True)

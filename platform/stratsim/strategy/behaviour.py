@@ -1,0 +1,50 @@
+"""What agents can do, what it costs them, and how they choose."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from stratsim.causal.model import Intervention
+from stratsim.engine.nodes import INFINITY, ZERO, Node, maximum, minimum, symbol
+from stratsim.strategy.actions import Action
+from stratsim.strategy.costs import Cost
+
+Range = tuple[Node, Node]
+
+
+@dataclass(frozen=True, eq=False)
+class Behaviour:
+    """An agent takes at most `cap` actions, and keeps each variable in `ranges` between its two ends.
+
+    It settles for the cheapest action that gains `epsilon` times the best gain, less `slack`. With the
+    chance `unresponsive` it does nothing at all. It misjudges its score by a normal error with the standard
+    deviation `score_noise`, and how much a change in each feature counts by a share whose standard deviation
+    is `weight_noise`. With `always_search`, the general search answers even where an exact solver exists.
+    `audited` is the number of agents on whom burden and regret are measured, if the user chose one.
+    """
+
+    actions: tuple[Action, ...]
+    cost: Cost
+    intervention: Intervention = "set"
+    foresight: Literal["naive", "causal"] = "naive"
+    cap: int | None = None
+    ranges: Mapping[str, Range] = field(default_factory=dict)
+    epsilon: float = 1.0
+    slack: Node = ZERO
+    unresponsive: Node = ZERO
+    score_noise: Node = ZERO
+    weight_noise: Node = ZERO
+    always_search: bool = False
+    effort: int = 1
+    audited: int | None = None
+
+    @property
+    def within(self) -> dict[str, Range]:
+        """The ranges, stretched for an agent who starts outside one: it may stay, but go no further out."""
+        return {
+            name: (
+                low if low is -INFINITY else minimum(low, symbol(name)),
+                high if high is INFINITY else maximum(high, symbol(name)),
+            )
+            for name, (low, high) in self.ranges.items()
+        }
