@@ -36,24 +36,24 @@ class FitDoubt:
     variance: dict[Cell, float]
 
 
-def fit_doubt(scenario: Scenario, rule: Rule, agents: int | None = None) -> FitDoubt | None:
-    """For a run of `agents` agents; None unless the model is fitted to a table."""
+def fit_doubt(scenario: Scenario, rule: Rule, sample: int = AGENTS) -> FitDoubt | None:
+    """From at most `sample` agents; None unless the model is fitted to a table."""
     table = scenario.model.table
     if table is None:
         return None
     label = replace(scenario.target, model=table.source.doubtful)
     outcome = follow(label, scenario.behaviour, rule, respond(label.model, scenario.behaviour, rule))
-    rows, bind = some_rows(table.rows, AGENTS // 2), label.model.population(scenario.seed)
+    rows, bind = some_rows(table.rows, sample // 2), label.model.population(scenario.seed)
     place = Rewriter({bind(table.row): lookup(rows, AGENT % len(rows)), bind(DRAW): _NUMBER})
     gain = place(bind(where(outcome.response.candidates, _expected_gain(label, outcome), 0)))
     groups = [place(bind(symbol(name))) for name in scenario.groups]
-    repeats = min(AGENTS // len(rows), MOST_REPEATS) if leaves([gain, *groups], "uniform") else 1
+    repeats = min(sample // len(rows), MOST_REPEATS) if leaves([gain, *groups], "uniform") else 1
     cells = dict(_cells(evaluate(groups, repeats * len(rows))))
     draws, means = _bootstrap(gain, np.array(list(cells.values())))
     if not np.isfinite(draws).all():
         raise InputError(f"{label.name} is not finite under some draws of the fit; run `stratsim check`")
     # The agents' spread shows s^2 / agents; rows that are used again and again add up to s^2 / rows.
-    reused = max(1 - (table.rows / (agents or scenario.agents)) ** 2, 0)
+    reused = max(1 - (table.rows / scenario.agents) ** 2, 0)
     variance = {
         cell: _added_variance(
             each, means.reshape(repeats, -1), inside.reshape(repeats, -1), rows, table.rows, reused

@@ -57,7 +57,7 @@ class TableModel:
         self.order = Model(self._outline(name) for name in variables).order
         self.mechanisms: dict[str, Mechanism] = {}
         for name, recipe in self.recipes.items():
-            if recipe.causes or recipe.kind:
+            if recipe.causes:
                 with located(name):
                     self.mechanisms[name] = self._remembered(name, recipe)
 
