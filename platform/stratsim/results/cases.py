@@ -58,10 +58,15 @@ def grouped(rows: Iterable[Row], keys: Sequence[str]) -> list[list[Row]]:
 
 
 def latest(rows: Sequence[Row], keys: Sequence[str], controls: bool = False) -> list[Row]:
-    """Of a run with rounds, how each history ended. The real process comes first, before its controls."""
-    if "control" in keys and not controls:
-        rows = [row for row in rows if row["control"] == rows[0]["control"]]
-    return milestones(rows, keys, first=0)
+    """Of a run with rounds, how each history ended."""
+    return milestones(real_process(rows) if "control" in keys and not controls else rows, keys, first=0)
+
+
+def real_process(rows: Sequence[Row]) -> list[Row]:
+    """The rows that are no control. In each scenario, the real process is stored before its controls."""
+    ran = [row for row in reversed(rows) if not failed(row)]
+    real = {row.get("scenario"): row["control"] for row in ran}
+    return [row for row in rows if row["control"] == real.get(row.get("scenario"))]
 
 
 def milestones(rows: Sequence[Row], keys: Sequence[str], first: int = 2) -> list[Row]:
@@ -85,3 +90,22 @@ def naming_keys(manifest: Row) -> list[str]:
     for key in manifest.get("keys", ["rule"]):
         keys += (manifest.get("parameters") or [key]) if key == "point" else [key]
     return keys
+
+
+def swept_keys(rows: Sequence[Row], keys: Iterable[str]) -> list[str]:
+    """The parameters, and the replicate, that vary among the rows."""
+    return varying(rows, [key for key in keys if isinstance(rows[0][key], int | float) and key != "round"])
+
+
+def is_grid(rows: Sequence[Row], swept: Sequence[str]) -> bool:
+    """Whether exactly two parameters were swept, over most of their combinations."""
+    if len(swept) != 2 or "replicate" in swept:
+        return False
+    return 2 * len(grouped(rows, swept)) > len(distinct(rows, swept[0])) * len(distinct(rows, swept[1]))
+
+
+def about(manifest: Row, rows: Sequence[Row]) -> Row:
+    """The manifest as it describes these rows: with their scenario's own entries, if they have only one."""
+    if "scenarios" in manifest and len(names := distinct(rows, "scenario")) == 1:
+        return {**manifest, **manifest["scenarios"][names[0]]}
+    return manifest

@@ -3,7 +3,16 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from stratsim.results.cases import distinct, failed, grouped, latest, naming_keys, varying
+from stratsim.results.cases import (
+    about,
+    distinct,
+    failed,
+    grouped,
+    latest,
+    naming_keys,
+    real_process,
+    varying,
+)
 from stratsim.results.wording import (
     Row,
     case_name,
@@ -32,8 +41,9 @@ PHRASES = {
 
 
 def headline(manifest: Row, summary: Sequence[Row]) -> list[str]:
-    """The finding in a sentence or a few: the study's own if it stored any, else each rule's verdict."""
-    return list(manifest.get("findings") or _verdicts(manifest, summary))
+    """Each rule's verdict in one sentence, for a run; then whatever the study itself concluded."""
+    verdicts = _verdicts(manifest, summary) if manifest.get("kind", "run") == "run" else []
+    return [*verdicts, *manifest.get("findings", [])]
 
 
 def _verdicts(manifest: Row, summary: Sequence[Row]) -> list[str]:
@@ -47,7 +57,8 @@ def _verdicts(manifest: Row, summary: Sequence[Row]) -> list[str]:
     ]
     if not clauses:
         return []
-    across = _conditions(manifest, next(iter(rules.values())))
+    conditions = {_conditions(manifest, rows) for rows in rules.values()}
+    across = conditions.pop() if len(conditions) == 1 else "the cases that ran"
     opening = f"Across {across}" if across else "If published"
     return [f"{opening}, {'; '.join(clauses)}."]
 
@@ -60,14 +71,17 @@ def details(manifest: Row, summary: Sequence[Row]) -> list[str]:
     if len(rules) > MOST_DETAILS:
         rules = [*rules[:2], rules[-1]]
     return [
-        _one_case(name, rows[0], manifest) if len(rows) == 1 else _many_cases(name, rows, manifest)
+        _one_case(name, rows[0], about(manifest, rows))
+        if len(rows) == 1
+        else _many_cases(name, rows, manifest)
         for name, rows in rules
     ]
 
 
 def without_controls(summary: Sequence[Row]) -> list[Row]:
     """The cases that ran, less the controls that run beside rounds. The real process comes first."""
-    return [row for row in summary if not failed(row) and row.get("control") == summary[0].get("control")]
+    ran = [row for row in summary if not failed(row)]
+    return real_process(ran) if ran and "control" in ran[0] else ran
 
 
 def _by_rule(manifest: Row, summary: Sequence[Row]) -> dict[str, list[Row]]:

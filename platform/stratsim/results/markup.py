@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 import jinja2
 
 from stratsim.results.cases import naming_keys
-from stratsim.results.tabulate import summary_columns, tabulate
+from stratsim.results.tabulate import stored_columns, summary_grid, tabulate
 from stratsim.results.text import MOST_ROWS, subtitle, warnings_of
 
 if TYPE_CHECKING:
@@ -25,11 +25,15 @@ def render(template: str, **values: Any) -> str:
 
 
 def notebook_html(results: "Results") -> str:
+    if edges := results.records("edges"):
+        grid = tabulate(edges, stored_columns(edges), MOST_ROWS)
+    else:
+        grid = summary_grid(results.records("summary"), naming_keys(results.manifest), MOST_ROWS)
     return render(
         "notebook.html",
         subtitle=f"{results.manifest.get('name', 'results')}: {subtitle(results.manifest)}",
         headline=results.headline,
-        grid=tabulate(results.records("summary"), summary_columns(naming_keys(results.manifest)), MOST_ROWS),
+        grid=grid,
         notes=warnings_of(results),
         location=results.location,
     )

@@ -85,6 +85,11 @@ def summary_columns(keys: Iterable[str]) -> list[Column]:
     ]
 
 
+def summary_grid(rows: Sequence[Row], keys: Iterable[str], most: int) -> Grid:
+    """Failed cases come last, so that they cannot crowd out the results."""
+    return tabulate(sorted(rows, key=failed), summary_columns(keys), most)
+
+
 def group_columns(keys: Iterable[str], group: str) -> list[Column]:
     return [*map(text_column, keys), text_column("value", group), *summary_columns([])]
 

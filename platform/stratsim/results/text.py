@@ -6,7 +6,7 @@ from collections.abc import Container, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from stratsim.results.cases import distinct, failed, latest, milestones, naming_keys
-from stratsim.results.tabulate import Grid, group_columns, summary_columns, tabulate
+from stratsim.results.tabulate import Grid, group_columns, summary_grid, tabulate
 from stratsim.results.wording import Row, case_name, counted, printable
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def summary_text(results: "Results") -> str:
     is_abridged = len(rows) < len(results.records("summary"))
     blocks = [
         f"{printable(results.manifest.get('name', 'results'))}: {subtitle(results.manifest)}",
-        grid_text(tabulate(rows, summary_columns(keys), MOST_ROWS), "summary") if rows else "",
+        grid_text(summary_grid(rows, keys, MOST_ROWS), "summary") if rows else "",
         "The first two rounds and the last are shown; summary.arrow has them all." * is_abridged,
         *_group_tables(latest(results.records("by_group"), keys), keys),
         "\n".join(_paragraph(finding) for finding in results.headline),
@@ -38,7 +38,7 @@ def subtitle(manifest: Row) -> str:
     """The size of the run and what I(f) measures, on one line."""
     facts = [counted(manifest["agents"], "agent")] if manifest.get("agents") else []
     facts += [f"seed {manifest['seed']}"] if "seed" in manifest else []
-    line = f"{', '.join(facts)}."
+    line = f"{', '.join(facts) or counted(len(manifest.get('scenarios', [])), 'scenario')}."
     if manifest.get("label"):
         direction = "fall" if manifest.get("prefer") == "lower" else "rise"
         line += f" Improvement, I(f), is the mean {direction} in {printable(manifest['label'])}."

@@ -44,7 +44,7 @@ class Node:
     tags: tuple[str, ...] = ()
 
 
-def scenario_graph(sheet: Sheet, manifest: Row, rules: Sequence[Row], cases: Sequence[Row]) -> None:
+def scenario_graph(sheet: Sheet, manifest: Row, cases: Sequence[Row]) -> None:
     """Heavy edges lie on a path from something that people moved to the label."""
     label, stored = manifest["label"], manifest["graph"]
     graph = nx.DiGraph(map(tuple, stored["edges"]))
@@ -55,7 +55,7 @@ def scenario_graph(sheet: Sheet, manifest: Row, rules: Sequence[Row], cases: Seq
     leading = nx.ancestors(graph, label) | {label}
     edges = [Edge(a, b, "carries" if a in reached and b in leading else "plain") for a, b in graph.edges]
     roles = {"label": {label}, "moved": moved, "reported": reported, "hidden": set(stored["hidden"])}
-    nodes = {name: _node(name, roles, rules) for name in stored["nodes"]}
+    nodes = {name: _node(name, roles, cases) for name in stored["nodes"]}
     key = {"causes": "plain", "carries a move to the label": "carries"}
     _draw(sheet, nodes, edges, label, key)
 
@@ -73,7 +73,7 @@ def _node(name: str, roles: Mapping[str, set[str]], rules: Sequence[Row]) -> Nod
         "hidden": "hidden",
     }
     kinds = [role for role, names in roles.items() if name in names]
-    readers = distinct((rule for rule in rules if name in rule["features"]), "rule")
+    readers = distinct((rule for rule in rules if name in (rule.get("features") or ())), "rule")
     read = (
         [f"read by {readers[0] if len(readers) == 1 else counted(len(readers), 'rule')}"] if readers else []
     )

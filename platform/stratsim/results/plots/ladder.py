@@ -138,7 +138,8 @@ class Ladder:
 
 def improvement_label(manifest: Row) -> str:
     direction = "fall" if manifest.get("prefer") == "lower" else "rise"
-    return f"I(f): mean {direction} in {manifest['label']}, with its 95% interval"
+    known = "label" in manifest and "prefer" in manifest
+    return f"I(f){f': mean {direction} in ' + manifest['label'] if known else ''}, with its 95% interval"
 
 
 def split_keys(keys: Sequence[str]) -> tuple[list[str], list[str]]:
@@ -156,6 +157,19 @@ def intervals(sheet: Sheet, rows: Sequence[Row], keys: Sequence[str], manifest: 
         figure = number_column("improvement", "I(f)", signed)
         ladder.figures([figure, text_column("verdict"), change_column("accepted", "accepted")])
     ladder.estimates(ladder.axes(improvement_label(manifest))[0], material)
+
+
+def edges(sheet: Sheet, rows: Sequence[Row]) -> None:
+    found = [
+        {**row, "edge": f"{row['cause']} \u2192 {row['effect']}"}
+        for row in rows
+        if not missing(row["improvement"])
+    ]
+    if not found:
+        raise InputError("no edge has a measured effect to draw")
+    ladder = Ladder(sheet, found, [], ["edge"])
+    ladder.figures([number_column("improvement", "I(f)", signed)])
+    ladder.estimates(ladder.axes("I(f) of the witness rule, with its interval")[0])
 
 
 def movers(sheet: Sheet, rows: Sequence[Row], keys: Sequence[str]) -> None:

@@ -3,14 +3,23 @@
 import warnings
 from collections.abc import Callable, Sequence
 from functools import wraps
-from operator import itemgetter
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
 
 import matplotlib
 from matplotlib.figure import Figure
 
 from stratsim.errors import InputError, unknown
-from stratsim.results.cases import distinct, failed, latest, naming_keys, select, varying
+from stratsim.results.cases import (
+    about,
+    distinct,
+    failed,
+    is_grid,
+    latest,
+    naming_keys,
+    select,
+    swept_keys,
+    varying,
+)
 from stratsim.results.plots import curves, frontier, graph, ladder, scores
 from stratsim.results.plots.scores import Scores
 from stratsim.results.plots.sheet import WIDE, Sheet
@@ -56,10 +65,14 @@ class Plots:
 
     @_plot
     def intervals(self, /, **keys: Any) -> Sheet:
-        """I(f) with its interval around zero, by rule and variant."""
+        """I(f) with its interval around zero, by rule and variant; or by edge, for an orientation."""
+        if self._manifest.get("kind") == "orient":
+            sheet = self._sheet("How far each experiment moved its effect")
+            ladder.edges(sheet, self._results.records("edges"))
+            return sheet
         rows = self._snapshot("summary", keys)
         sheet = self._sheet("Do people get better, or only look better?", rows)
-        ladder.intervals(sheet, rows, varying(rows, self._keys), self._manifest)
+        ladder.intervals(sheet, rows, varying(rows, self._keys), about(self._manifest, rows))
         return sheet
 
     @_plot
@@ -77,7 +90,7 @@ class Plots:
             raise InputError('this run has no groups; add groups = ["NAME"] to the scenario')
         rows = select(self._snapshot("by_group", keys), {"group": group}, ["group"])
         sheet = self._sheet(f"Who gains and who pays, by {listed(distinct(rows, 'group'))}", rows)
-        ladder.groups(sheet, rows, varying(rows, self._keys), self._manifest)
+        ladder.groups(sheet, rows, varying(rows, self._keys), about(self._manifest, rows))
         return sheet
 
     @_plot
@@ -99,29 +112,35 @@ class Plots:
             graph.oriented_graph(sheet, self._results.records("edges"))
             return sheet
         cases = self._rows("summary", keys)
-        rules = [rule for rule in self._manifest["rules"] if rule["rule"] in distinct(cases, "rule")]
+        if len(about(self._manifest, cases).keys() & {"graph", "label", "actions"}) < 3:
+            raise InputError(
+                f"the scenarios differ; pick one with scenario= {listed(distinct(cases, 'scenario'))}"
+            )
         sheet = self._sheet("What the rules read, and what people change", cases)
-        graph.scenario_graph(sheet, self._manifest, rules, cases)
+        graph.scenario_graph(sheet, about(self._manifest, cases), cases)
         return sheet
 
     @_plot
     def sweep(self, /, parameter: str | None = None, metric: str = "improvement", **keys: Any) -> Sheet:
         """A metric along one parameter; by default, over the grid of both if exactly two were swept."""
         rows = self._snapshot("summary", keys)
-        swept = varying(rows, [key for key in self._keys if not isinstance(rows[0][key], str)])
+        swept = swept_keys(rows, self._keys)
+        rows = [row for row in rows if not any(missing(row[key]) for key in swept)]
         if not swept:
             raise InputError("no parameter varies among these cases; add a [sweep] to the scenario")
         if parameter is not None and parameter not in swept:
             raise unknown("swept parameter", parameter, swept)
         self._require_metrics(rows, [metric])
         panel_keys = [key for key in varying(rows, self._keys) if key not in swept] or ["rule"]
-        if parameter is None and len(swept) == 2 and "replicate" not in swept:
+        if parameter is None and is_grid(rows, swept):
             sheet = self._sheet(f"How {metric_name(metric)} depends on {listed(swept)}", rows)
             curves.grid(sheet, rows, panel_keys, swept, metric)
             return sheet
         parameter = parameter or swept[0]
         sheet = self._sheet(f"How {metric_name(metric)} depends on {parameter}", rows)
-        curves.sweep(sheet, rows, panel_keys, parameter, metric, self._manifest.get("material", 0))
+        curves.sweep(
+            sheet, rows, panel_keys, parameter, metric, about(self._manifest, rows).get("material", 0)
+        )
         return sheet
 
     @_plot
@@ -157,18 +176,18 @@ class Plots:
         return sheet
 
     def _rows(self, table: str, keys: dict[str, Any]) -> list[Row]:
-        rows = [
-            row for row in select(self._results.records(table), keys, self._results.keys) if not failed(row)
-        ]
-        if not rows:
+        """The chosen cases, each with the rule that was published in it: its features, threshold and so on."""
+        rows = select(self._results.records(table), keys, self._results.keys)
+        if all(map(failed, rows)):
             raise InputError(f"the run in {self._results.location} has no results to draw for this plot")
-        return self._with_refits(rows) if "round" in self._keys else rows
-
-    def _with_refits(self, rows: list[Row]) -> list[Row]:
-        """Each round's row, with what was published in that round: its threshold, weights and loss."""
-        key = itemgetter(*self._manifest["keys"])
-        refits = {key(refit): refit for refit in self._results.records("rounds")}
-        return [{**refits.get(key(row), {}), **row} for row in rows]
+        for rules in (
+            self._results.records("rounds"),
+            self._results.records("rules") or self._manifest["rules"],
+        ):
+            shared = [key for key in self._manifest["keys"] if rules and key in rules[0]]
+            published = {tuple(map(rule.get, shared)): rule for rule in rules}
+            rows = [{**published.get(tuple(map(row.get, shared)), {}), **row} for row in rows]
+        return [row for row in rows if not failed(row)]
 
     def _snapshot(self, table: str, keys: dict[str, Any]) -> list[Row]:
         """Of a run with rounds, the last round of the real process, unless others are asked for."""
@@ -178,17 +197,7 @@ class Plots:
     def _scores(self, case: Row, keys: Sequence[str]) -> Scores:
         table = Rows(self._results.stored, case).head(["score_before", "score_after"], SCORED_AGENTS)
         before, after = (column.to_numpy() for column in table.columns)
-        return Scores(case_name(case, keys), before, after, self._threshold(case))
-
-    def _threshold(self, case: Row) -> float | None:
-        """From the summary, where it changes from case to case; else from the rule as it was prepared."""
-        own = (
-            rule
-            for rule in self._manifest.get("rules", [])
-            if all(rule.get(key, case[key]) == case[key] for key in self._results.keys)
-        )
-        threshold: float | None = case.get("threshold", next(own, case).get("threshold"))
-        return None if missing(threshold) else threshold
+        return Scores(case_name(case, keys), before, after, _threshold(case))
 
     @staticmethod
     def _require_metrics(rows: Sequence[Row], names: Sequence[str]) -> None:
@@ -196,3 +205,11 @@ class Plots:
         for name in names:
             if name not in known:
                 raise unknown("metric", name, known)
+
+
+def _threshold(case: Row) -> float | None:
+    """None also where it is an expression, and so differs from agent to agent."""
+    try:
+        return float(case["threshold"])
+    except (KeyError, TypeError, ValueError):
+        return None

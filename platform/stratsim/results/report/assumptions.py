@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from stratsim.results.cases import naming_keys, varying
+from stratsim.results.cases import distinct, grouped, naming_keys, varying
 from stratsim.results.report.blocks import Block, Points, Table
 from stratsim.results.tabulate import Column, tabulate, text_column
 from stratsim.results.wording import BLANK, Row, listed, printable
@@ -38,23 +38,26 @@ SECTIONS = {
 
 
 def assumptions(manifest: Row) -> Iterator[Block]:
-    scenario = manifest.get("scenario") or {}
-    if manifest.get("kind") != "orient":
-        yield Points("How people behave", list(_behaviour(manifest, scenario.get("response", {}))))
+    for suffix, each in scenarios(manifest).items():
+        if manifest.get("kind") != "orient":
+            yield Points(
+                f"How people behave{suffix}", list(_behaviour(each, each["scenario"].get("response", {})))
+            )
     if manifest.get("rules"):
         yield _rules(manifest)
     if manifest.get("settings"):
         yield _settings("Settings of the study", manifest["settings"])
-    for name, each in scenarios(manifest).items():
-        yield from _scenario(each, manifest, f" in {name}" if name else "")
+    for suffix, each in scenarios(manifest).items():
+        yield from _scenario(each["scenario"], suffix)
 
 
 def scenarios(manifest: Row) -> dict[str, Row]:
-    """By name if there are several, and under no name if there is one."""
-    return manifest.get("scenarios") or ({"": manifest["scenario"]} if manifest.get("scenario") else {})
+    """Each scenario's description, under the words that tell its headings from those of the others."""
+    several = {f" in {name}": each for name, each in manifest.get("scenarios", {}).items()}
+    return several or ({"": manifest} if manifest.get("scenario") else {})
 
 
-def _scenario(scenario: Row, manifest: Row, suffix: str) -> Iterator[Block]:
+def _scenario(scenario: Row, suffix: str) -> Iterator[Block]:
     if scenario.get("variables"):
         yield _variables(scenario, f"The causal model{suffix}")
     if scenario.get("actions"):
@@ -88,8 +91,14 @@ def _behaviour(manifest: Row, response: Row) -> Iterator[str]:
 
 
 def _rules(manifest: Row) -> Table:
-    rules = manifest["rules"]
-    keys = varying(rules, [key for key in naming_keys(manifest) if key in rules[0] and key != "rule"])
+    """A rule that is the same in every case is listed once."""
+    published = ["rule", "score", "threshold", "reward", "solver"]
+    rules = [same[0] for same in grouped(manifest["rules"], published)]
+    keys = [key for key in naming_keys(manifest) if key in rules[0] and key != "rule"]
+    if len(rules) > len(distinct(rules, "rule")):
+        rules, keys = manifest["rules"], varying(manifest["rules"], keys)
+    else:
+        keys = [key for key in keys if key == "scenario"]
     columns = [
         *map(text_column, ["rule", *keys]),
         _code_column("score"),
@@ -100,7 +109,9 @@ def _rules(manifest: Row) -> Table:
     caption = (
         "The reward is what acceptance is worth to a person; with no threshold, what a unit of score is."
     )
-    return Table("The rules", tabulate(rules, columns, MOST_ROWS), caption, code="score")
+    return Table(
+        "The rules", tabulate(rules, columns, MOST_ROWS), caption, "rules.arrow", len(rules) > 24, "score"
+    )
 
 
 def _amount(value: float | str | None, absent: str) -> str:

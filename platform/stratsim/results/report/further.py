@@ -24,6 +24,11 @@ MEANINGS = {
         "Swing is how far the published rule still moves from round to round, in standard deviations.",
     ),
     "rounds": Meaning("The rule published in each round", folded=True),
+    "edges": Meaning(
+        "Every edge",
+        "The rule is the witness: publishing it changed the effect by I(f), on fresh agents. "
+        "An undetermined edge is listed in no particular direction.",
+    ),
     "constraints": Meaning("Constraints, checked on fresh agents"),
     "frontier": Meaning("The rules on and near the frontier", folded=True),
 }

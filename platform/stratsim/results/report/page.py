@@ -12,7 +12,7 @@ from stratsim.results.markup import render
 from stratsim.results.output import replacing
 from stratsim.results.report.assumptions import assumptions
 from stratsim.results.report.blocks import Block, Points
-from stratsim.results.report.evidence import Evidence
+from stratsim.results.report.evidence import evidence
 from stratsim.results.report.reproduce import reproduction
 from stratsim.results.store import Location
 from stratsim.results.text import subtitle, warnings_of
@@ -23,16 +23,30 @@ if TYPE_CHECKING:
     from stratsim.results.results import Results
 
 NAME = "report.html"
-QUESTION = "Will people get better, or only look better?"
+QUESTIONS = {
+    "run": "Will people get better, or only look better?",
+    "design": "Which rule should be published?",
+    "orient": "What causes what?",
+}
+IMPROVEMENT = (
+    "I(f) is the improvement that a rule f causes: how much better the label is when the rule is published "
+    "than it would have been for the same people without it, averaged over everyone."
+)
 TERMS = [
     "The label is the outcome that matters. A rule cannot see it, and scores people by other things.",
-    "I(f) is the improvement that a rule f causes: how much better the label is when the rule is published "
-    "than it would have been for the same people without it, averaged over everyone.",
+    IMPROVEMENT,
     "Those who respond have moved. Each has improved, gamed the rule or been harmed, as the label (for a "
     "chance event, its chance) got better, stayed as it was or got worse.",
     "The verdict is improvement or harm when the whole 95% interval of I(f) lies on one side of zero, "
     "and beyond any margin that the scenario calls too small to matter. It is gaming when every mover "
     "gamed, or the interval lies within that margin. Otherwise it is inconclusive.",
+]
+ORIENT_TERMS = [
+    "The links between variables were given; their directions were not. To test whether one variable causes "
+    "another, the second is made the label, and rules that reward changing the first are tried on people.",
+    IMPROVEMENT,
+    "If a rule improves the label, its variable is a cause. If no rule does in either direction, the edge "
+    "is undetermined, which does not show that there is no effect.",
 ]
 
 
@@ -51,15 +65,15 @@ def write_report(results: "Results", path: Location | None) -> str:
 def report_page(results: "Results") -> str:
     manifest = results.manifest
     sections: dict[str, tuple[str, list[Block]]] = {
-        "results": ("Results", list(Evidence(results).blocks())),
+        "results": ("Results", list(evidence(results))),
         "assumptions": ("Assumptions", list(assumptions(manifest))),
-        "terms": ("How to read this", [Points("", TERMS)]),
+        "terms": ("How to read this", [Points("", ORIENT_TERMS if manifest["kind"] == "orient" else TERMS)]),
         "reproduce": ("To reproduce it", list(reproduction(manifest, results.location))),
     }
     return render(
         "report.html",
         name=printable(manifest.get("name", "Results")),
-        question=QUESTION,
+        question=QUESTIONS[manifest["kind"]],
         facts=subtitle(manifest),
         headline=results.headline or ["No case ran to its end, so there is no finding."],
         details=list(_details(results)),

@@ -1,6 +1,5 @@
 """What it takes to get the same figures again."""
 
-import shlex
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -20,14 +19,15 @@ def reproduction(manifest: Row, location: str) -> Iterator[Block]:
         tabulate(list(_facts(manifest, location)), map(text_column, ["item", "value"]), 100),
         "The same scenario, seed and versions give the same figures, however many workers share the work.",
     )
-    for name, scenario in scenarios(manifest).items():
-        yield _scenario_file(scenario, manifest, name)
+    for suffix, each in scenarios(manifest).items():
+        yield _scenario_file(
+            each["scenario"], manifest, f"The scenario{suffix.replace(' in', '', 1)}, as a file"
+        )
 
 
 def _facts(manifest: Row, location: str) -> Iterator[Row]:
-    command = manifest.get("command")
     facts = {
-        "command": shlex.join(command) if isinstance(command, list) else command,
+        "command": manifest.get("command"),
         "seed": manifest.get("seed"),
         "agents": f"{manifest['agents']:,}" if manifest.get("agents") else None,
         "results": location,
@@ -37,9 +37,8 @@ def _facts(manifest: Row, location: str) -> Iterator[Row]:
     return ({"item": item, "value": value} for item, value in facts.items() if value not in (None, ""))
 
 
-def _scenario_file(scenario: Row, manifest: Row, name: str) -> Listing:
+def _scenario_file(scenario: Row, manifest: Row, title: str) -> Listing:
     text = tomli_w.dumps(_as_toml(scenario))
-    title = f"The scenario {name}, as a file" if name else "The scenario, as a file"
     if len(text) > LONGEST_SCENARIO:
         return Listing(title, "It is too long to print here; manifest.json holds it.", folded=True)
     caption = (
