@@ -57,7 +57,7 @@ def cost_of(terms, amounts):
 
 def respond(ensemble, start, effects, terms, goal, valid=(-np.inf, np.inf), **options):
     pairs = np.argwhere(effects)
-    rows = np.empty((*start.shape, 3))
+    rows = np.full((*start.shape, 4), np.nan)
     rows[..., START], rows[..., LOW], rows[..., HIGH] = start, *valid
     search = TreeSearch(ensemble, group_levers(pairs, *effects.shape), **options)
     sizes = np.tile(effects[effects != 0], (len(start), 1))

@@ -2,7 +2,7 @@
 
 import math
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Hashable, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from stratsim.scenario.actions import Checks, price
 from stratsim.scenario.fields import Section
 from stratsim.scenario.scorecards import read_groups, read_scorecard
 from stratsim.simulation.files import Files
+from stratsim.strategy.models.scorecards import scorecard
 from stratsim.strategy.rules import Draft, Fit, Imported, by_group
 
 MAX_RULES = 10_000
@@ -92,8 +93,8 @@ class _Reader:
         return Draft(name, score, text=written if isinstance(written, str) else repr(score))
 
     def _scorecard(self, name: str, section: Section, key: str) -> Draft:
-        score, text = read_scorecard(section, self.scope, self.model)
-        return Draft(name, score, text=text)
+        card, text = read_scorecard(section, self.scope, self.model)
+        return Draft(name, self.files.once(("scorecard", repr(card)), lambda: scorecard(*card)), text=text)
 
     def _fit(self, name: str, section: Section, key: str) -> Draft:
         kind = section.get(key)
@@ -133,10 +134,8 @@ class _Reader:
 
         layout = tuple((each.name, each.categories) for each in self.model.variables.values())
         with section.at(key):
-            options = (
-                ("model", str(source), features, str(favours), self.preferred, layout) if is_file else None
-            )
-            reading = self.files.once(options, read) if options else read()
+            options = ("model", source, features, str(favours), self.preferred, layout)
+            reading = self.files.once(options, read) if isinstance(source, Hashable) else read()
         title = Path(source).name if is_file else type(source).__name__
         draft = Draft(
             name,

@@ -7,16 +7,16 @@ from itertools import pairwise
 import numpy as np
 
 from stratsim.causal.model import Model
-from stratsim.engine.nodes import Node, symbol
+from stratsim.engine.nodes import symbol
 from stratsim.engine.parser import Scope
 from stratsim.errors import InputError, unknown
 from stratsim.scenario.fields import Section
 from stratsim.strategy.models.columns import label_key
-from stratsim.strategy.models.scorecards import Bands, scorecard
+from stratsim.strategy.models.scorecards import Bands
 
 
-def read_scorecard(rule: Section, scope: Scope, model: Model) -> tuple[Node, str]:
-    """The score, and the card as text."""
+def read_scorecard(rule: Section, scope: Scope, model: Model) -> tuple[tuple[dict[str, Bands], float], str]:
+    """The bands of each variable and the base points; and the card as text."""
     card, base = rule.section("scorecard"), _finite(rule, "base", scope)
     closed_right = rule.choice("closed", ("left", "right"), "left") == "right"
     if not card.values:
@@ -34,7 +34,7 @@ def read_scorecard(rule: Section, scope: Scope, model: Model) -> tuple[Node, str
         else:
             bands[name], text = _listed(entry, scope, model, name)
         lines.append(f"{name} [{text}]")
-    return scorecard(bands, base), " + ".join(lines)
+    return (bands, base), " + ".join(lines)
 
 
 def read_groups(table: Section, model: Model, variable: str) -> dict[float, str]:

@@ -1,7 +1,7 @@
 """Settles a rule's `fit` and `accept`, once, on separate agents who have not responded to anything."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from functools import partial
 
@@ -32,16 +32,21 @@ class Preparer:
         self, model: Model, label: Label, seed: int, data: Mapping[str, Floats] | None = None
     ) -> None:
         self._model, self._label, self._seed, self._data = model, label, seed, data
-        self._rules: dict[Draft, Rule] = {}
+        self._rules: dict[Hashable, Rule] = {}
         self.notes: list[str] = []
 
     def rule(self, draft: Draft) -> Rule:
-        if draft not in self._rules:
+        """Drafts that say the same give the same rule, and another reward trains nothing again."""
+        accept = tuple(draft.accept.items()) if isinstance(draft.accept, Mapping) else draft.accept
+        content = (draft.name, draft.score, draft.threshold, draft.text, accept, draft.by, draft.imported)
+        if content not in self._rules:
             rule = self._scored(draft)
             if draft.accept is not None:
                 rule = replace(rule, threshold=self._threshold(rule, draft.accept, draft.by))
-            self._rules[draft] = rule
-        return self._rules[draft]
+            self._rules[content] = self._rules[content, draft.reward] = rule
+        return self._rules.setdefault(
+            (content, draft.reward), replace(self._rules[content], reward=draft.reward)
+        )
 
     def _sample(
         self, nodes: Mapping[str, Node], agents: int = TRAINING_AGENTS, labelled: bool = False

@@ -30,7 +30,7 @@ class Rule:
     training: Mapping[str, float] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Fit:
     """How to train a score: "logistic", "linear", "trees" (so many, so deep) or an unfitted estimator.
 
@@ -45,7 +45,7 @@ class Fit:
     log_odds: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True)
 class Imported:
     """What is known of a score that comes from a user's model.
 

@@ -77,11 +77,14 @@ def label_key(label: Any) -> float | str:
         return text
 
 
-def input_columns(features: Sequence[str], world: Model) -> list[Column]:
-    categories = [world.variables[name].categories for name in features]
+def input_columns(features: Sequence[str], world: Model, ranks: bool = False) -> list[Column]:
+    """With `ranks`, an ordered category is the number of its level."""
+    table = world.table.source.data.columns if ranks and world.table else {}
     return [
-        Column(name, symbol(name), own, None if own else name)
-        for name, own in zip(features, categories, strict=True)
+        Column(name, symbol(name), world.variables[name].categories)
+        if world.variables[name].categories and not (name in table and table[name].ordered)
+        else Column(name, symbol(name), rising=name)
+        for name in features
     ]
 
 

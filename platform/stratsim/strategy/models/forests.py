@@ -105,18 +105,20 @@ def _score(trees: Sequence[Tree], link: Link, columns: Sequence[Column]) -> Node
     """The ensemble as a call on those columns that it splits, with its cuts in the variables' own units."""
     left, _, column, cut, _ = (np.concatenate(part) for part in zip(*trees, strict=True))
     used = np.unique(column[left >= 0]).tolist() or [0]
-    inputs = []
+    inputs, centres = [], {}
     for position in used:
         source, splits = columns[position], (column == position) & (left >= 0)
         inputs.append(source.number if source.rising is None else symbol(source.rising))
         if inputs[-1].op == "symbol" and inputs[-1] is not source.value:
-            cut[splits] = _undo(source.value, inputs[-1], cut[splits])
+            undone = _undo(source.value, inputs[-1], np.append(cut[splits], 0.0))
+            cut[splits], centre = undone[:-1], float(undone[-1])
+            centres[len(inputs) - 1] = abs(centre) if abs(centre) < _LARGEST / 2 else 0.0
     cuts = np.split(cut, np.cumsum([len(tree.left) for tree in trees]))
     renumbered = [
         _pruned(tree._replace(column=np.searchsorted(used, tree.column), cut=own))
         for tree, own in zip(trees, cuts, strict=False)
     ]
-    return call(Ensemble(renumbered, link), inputs)
+    return call(Ensemble(renumbered, link, centres), inputs)
 
 
 def _undo(rising: Node, variable: Node, cuts: Floats) -> Floats:
@@ -137,7 +139,7 @@ def _undo(rising: Node, variable: Node, cuts: Floats) -> Floats:
 
 def _pruned(tree: Tree) -> Tree:
     """Without the splits that only set missing values apart: no agent has any, or could move to one."""
-    while len(idle := np.flatnonzero((tree.left >= 0) & ~(np.abs(tree.cut) < _LARGEST))):
+    while len(idle := np.flatnonzero((tree.left >= 0) & ~(np.abs(tree.cut) < _LARGEST / 2))):
         source = np.arange(len(tree.left))
         source[idle] = np.where(tree.cut[idle] < 0, tree.right[idle], tree.left[idle])
         tree = Tree._make(part[source] for part in tree)

@@ -58,7 +58,13 @@ def read_model(
         raise InputError(
             f"expected the path of a model file or a fitted estimator, not {type(source).__name__}"
         )
-    return _read_estimator(source, world, columns_for, favours, default)
+    from stratsim.strategy.models.estimators import require_fitted, trained_names
+
+    require_fitted(source)
+    if favours is None:
+        _require_plain_classes(getattr(source, "classes_", (0, 1)))
+    columns = columns_for(trained_names(source), getattr(source, "n_features_in_", None))
+    return read_estimator(source, world, columns, default if favours is None else favours)
 
 
 _ColumnsFor = Callable[[Sequence[str], int | None], list[Column]]
@@ -72,24 +78,19 @@ def _read_booster(source: Any, columns_for: _ColumnsFor, favours: Any) -> Readin
     return Reading(score, [column.name for column in columns], meaning, position is not None)
 
 
-def _read_estimator(
-    model: Any, world: Model, columns_for: _ColumnsFor, favours: Any, default: str
-) -> Reading:
-    from stratsim.strategy.models.estimators import Estimator, method_of, require_fitted, trained_names
-
-    require_fitted(model)
-    classes, method = getattr(model, "classes_", None), method_of(model)
-    if (
-        favours is None
-        and classes is not None
-        and [label_key(each) for each in classes] not in ([0, 1], [-1, 1])
-    ):
-        listed = ", ".join(map(str, classes))
+def _require_plain_classes(classes: Sequence[Any]) -> None:
+    if [label_key(each) for each in classes] not in ([0, 1], [-1, 1]):
         raise InputError(
-            f"the model's classes are {listed}; say which one is accepted, as in favours = {classes[-1]}"
+            f"the model's classes are {', '.join(map(str, classes))}; say which one is accepted, as in "
+            f'favours = "{classes[-1]}"'
         )
-    position, sign, meaning = _orient(classes, default if favours is None else favours, method)
-    columns = columns_for(trained_names(model), getattr(model, "n_features_in_", None))
+
+
+def read_estimator(model: Any, world: Model, columns: Sequence[Column], favours: Any) -> Reading:
+    from stratsim.strategy.models.estimators import Estimator, method_of
+
+    method = method_of(model)
+    position, sign, meaning = _orient(getattr(model, "classes_", None), favours, method)
     own = call(Estimator(model, columns, position, sign), [column.value for column in columns])
     reading = Reading(own, [column.name for column in columns], meaning, method == "predict_proba")
     try:

@@ -51,7 +51,7 @@ def train(fit: Fit, model: Model, sample: Sampler, label: Floats, sign: int, see
 
 def _regression(fit: Fit, model: Model, sample: Sampler, target: Floats, binary: bool) -> Rule:
     """A regression on the features, as the expression that a user could have written."""
-    categories = {name: model.variables[name].categories for name in fit.features}
+    categories = {column.name: column.categories for column in input_columns(fit.features, model, ranks=True)}
     scope = Scope({name: symbol(name) for name in fit.features}, categories=categories)
     terms = [
         term
@@ -101,16 +101,16 @@ def _seeded(estimator: Any, seed: int) -> Any:
 
 def _estimator(estimator: Any, fit: Fit, model: Model, sample: Sampler, target: Floats) -> Trained:
     from stratsim.strategy.models.estimators import labelled
-    from stratsim.strategy.models.reading import read_model
+    from stratsim.strategy.models.reading import read_estimator
 
-    columns = input_columns(fit.features, model)
+    columns = input_columns(fit.features, model, ranks=True)
     values = sample({column.name: column.value for column in columns})
     table = pd.DataFrame({c.name: labelled(c, own, True) for c, own in zip(columns, values, strict=True)})
     try:
         estimator.fit(table, target.astype(int) if is_classifier(estimator) else target)
     except (ValueError, TypeError) as error:
         raise InputError(f"{type(estimator).__name__} cannot be fitted to these features: {error}") from error
-    reading = read_model(estimator, model, fit.features, "high", "high")
+    reading = read_estimator(estimator, model, columns, "high")
     text = f"{type(estimator).__name__} on {', '.join(fit.features)}"
     return Trained(Rule("", reading.score, text=text), reading.opaque)
 

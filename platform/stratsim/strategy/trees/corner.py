@@ -7,8 +7,10 @@ TAKEN are relaxed, which leaves a convex program; the search branches until the 
 import numpy as np
 
 from stratsim.engine.program import Floats, Integers
+from stratsim.strategy.actions import STEP_TOLERANCE
 from stratsim.strategy.trees.lemke import solve_complementarity
 from stratsim.strategy.trees.state import (
+    CENTRE,
     HIGH,
     LINEAR,
     LOW,
@@ -26,7 +28,7 @@ from stratsim.strategy.trees.state import (
 )
 
 _CLEARANCE, _LEAST_CLEARANCE = 1e-10, 1e-9
-_STEP_TOLERANCE = 1e-9
+_BLUR = 2e-6  # some float32 roundings, of a logarithm too
 _TIE_BREAK = 1e-10
 # How far inside its bounds a row is aimed: not at all, on the sides it has yet to reach, on all sides.
 _ON_THE_EDGE, _WHERE_NEEDED, _EVERYWHERE = range(3)
@@ -50,16 +52,19 @@ def on_step(amount: float, terms: Floats) -> float:
         return amount
     multiple = float(np.rint(amount / terms[STEP]) * terms[STEP])
     bounded = float(min(max(multiple, terms[MIN]), terms[MAX]))
-    return bounded if abs(bounded - multiple) <= _STEP_TOLERANCE * terms[STEP] else multiple
+    return bounded if abs(bounded - multiple) <= STEP_TOLERANCE * terms[STEP] else multiple
 
 
 @lean
-def _aim(edge: float, start: float) -> float:
+def _aim(edge: float, row: Floats) -> float:
     """A value just above `edge` that stays above it after round-off, and after a cast to float32."""
     single = np.float32(edge)
     if single < edge:
         single = np.nextafter(single, np.float32(np.inf))
-    return max(np.float64(single), edge + max(_CLEARANCE * (abs(edge) + abs(start)), _LEAST_CLEARANCE))
+    clearance = max(_CLEARANCE * (abs(edge) + abs(row[START])), _LEAST_CLEARANCE)
+    if not np.isnan(row[CENTRE]):
+        clearance = max(clearance, _BLUR * (abs(edge) + row[CENTRE]))
+    return float(max(np.float64(single), edge + clearance))
 
 
 @lean
@@ -88,14 +93,14 @@ def _lone_corner(levers: Levers, agent: Agent, actions: Floats, rows: Floats, ac
             edge = rows[row, LOW if side > 0 else HIGH]
             sign = side * np.sign(effect)
             near = max(near, abs((edge - start) / effect))
-            safe = max(safe, abs((side * _aim(side * edge, start) - start) / effect))
+            safe = max(safe, abs((side * _aim(side * edge, agent.rows[row]) - start) / effect))
     if sign == 0:
         return True
     least, most = (terms[MIN], state[HIGH]) if sign > 0 else (-terms[MAX], -state[LOW])
     near = max(near, least)
     for attempt in range(3):
         if terms[STEP] > 0:
-            steps = np.ceil(near / terms[STEP] - _STEP_TOLERANCE) + attempt
+            steps = np.ceil(near / terms[STEP] - STEP_TOLERANCE) + attempt
             size = abs(on_step(sign * steps * terms[STEP], terms))
         else:
             # A bound or a narrow bin may leave no room for the clearance.
@@ -120,7 +125,7 @@ def _shared_corner(levers: Levers, agent: Agent, stack: Stack, top: int, lever: 
         for action in members:
             amount, terms = actions[action, VALUE], agent.terms[action]
             rounded = on_step(amount, terms)
-            if abs(rounded - amount) > (_STEP_TOLERANCE * terms[STEP] if aim == _ON_THE_EDGE else 0.0):
+            if abs(rounded - amount) > (STEP_TOLERANCE * terms[STEP] if aim == _ON_THE_EDGE else 0.0):
                 return True
             actions[action, VALUE] = rounded
             adjustable |= terms[STEP] == 0 and amount != 0 and terms[MIN] < amount < terms[MAX]
@@ -214,7 +219,7 @@ def _add_rows(
                     return -1
                 continue
             if aim != _ON_THE_EDGE:
-                safe = _aim(edge, agent.rows[row, START])
+                safe = _aim(edge, agent.rows[row])
                 edge = min(safe, value) if aim == _WHERE_NEEDED and value >= edge else safe
             for unknown in range(count):
                 tableau[size, unknown] /= largest

@@ -1,7 +1,7 @@
 """One form for every sum of trees: boosted models, forests and scorecards."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -57,10 +57,15 @@ class Link(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """A sum of trees as a vectorised function: one array per column in, the score out."""
+    """A sum of trees as a vectorised function: one array per column in, the score out.
+
+    `centres` lists the columns that the user's own model transforms before its trees see them, each with the
+    value that becomes 0. Done in float32, that blurs a cut in proportion to |cut| + |centre|.
+    """
 
     trees: Sequence[Tree]
     link: Link
+    centres: Mapping[int, float] = field(default_factory=dict)
 
     @cached_property
     def nodes(self) -> Nodes:

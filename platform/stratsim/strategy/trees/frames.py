@@ -3,6 +3,7 @@
 import numpy as np
 
 from stratsim.engine.program import Floats
+from stratsim.strategy.actions import STEP_TOLERANCE
 from stratsim.strategy.trees.corner import find_corner, on_step
 from stratsim.strategy.trees.ensemble import Nodes
 from stratsim.strategy.trees.leaves import Leaves, sweep
@@ -33,7 +34,7 @@ def inward(amount: float, terms: Floats) -> float:
     """The nearest multiple of the step between 0 and `amount`."""
     if terms[STEP] == 0 or np.isinf(amount):
         return amount
-    return on_step(np.trunc(amount / terms[STEP] * (1 + 1e-12)) * terms[STEP], terms)
+    return on_step(np.trunc(amount / terms[STEP] + np.sign(amount) * STEP_TOLERANCE) * terms[STEP], terms)
 
 
 @lean

@@ -3,6 +3,7 @@
 import numpy as np
 
 from stratsim.engine.program import Floats
+from stratsim.strategy.problem import TIE
 from stratsim.strategy.trees.ensemble import Link, linked
 from stratsim.strategy.trees.state import (
     CAP,
@@ -18,7 +19,6 @@ from stratsim.strategy.trees.state import (
     price,
 )
 
-_TIE = 1e-12
 # The best response so far is kept as its amounts followed by f on staying put, and its own f and cost.
 STAY, WORTH, COST = -3, -2, -1
 
@@ -45,7 +45,7 @@ def budget_for(goal: Floats, worth: float, best: Floats) -> float:
     """The most that a point of this worth may cost and still match the best response so far."""
     if np.isnan(goal[LEAST_GAIN]):
         return float(worth - best[WORTH] + best[COST])
-    return float(min(worth - best[STAY] - goal[LEAST_GAIN] + _TIE * abs(worth), best[COST]))
+    return float(min(worth - best[STAY] - goal[LEAST_GAIN] + TIE * abs(worth), best[COST]))
 
 
 @lean
@@ -63,9 +63,9 @@ def _beats(goal: Floats, actions: Floats, worth: float, cost: float, best: Float
     if worth <= best[STAY]:
         return False
     budget = budget_for(goal, worth, best)
-    if not abs(budget - cost) <= _TIE * cost:
+    if not abs(budget - cost) <= TIE * cost:
         return cost < budget
-    if abs(cost - best[COST]) > _TIE * cost:
+    if abs(cost - best[COST]) > TIE * cost:
         return bool(cost < best[COST])
     for action in range(len(actions)):
         if (actions[action, VALUE] != 0) != (best[action] != 0):

@@ -51,16 +51,17 @@ def _stepped(score: Node, moving: set[Node]) -> TreeForm | None:
     sigmoid = score.op == "sigmoid"
     terms = list(_terms(score.args[0] if sigmoid else score, moving))
     columns: dict[Node, int] = {}
-    trees = [_tree(term, columns) for term in terms if term in moving]
+    trees = [_tree(factor * term, columns) for factor, term in terms if term in moving]
     found = [tree for tree in trees if tree is not None]
     if len(found) < len(trees):
         return None
-    offset = total(term for term in terms if term not in moving)
+    offset = total(factor * term for factor, term in terms if term not in moving)
     size = abs(offset) + sum(float(abs(tree.value).max()) for tree in found)
     return TreeForm(Ensemble(found, Link(sigmoid=sigmoid)), tuple(columns), offset, size=size)
 
 
-def _terms(root: Node, moving: set[Node]) -> Iterator[Node]:
+def _terms(root: Node, moving: set[Node]) -> Iterator[tuple[Node, Node]]:
+    """A sum as (constant factor, term) pairs."""
     pending = [(ONE, root)]
     while pending:
         factor, node = pending.pop()
@@ -71,7 +72,7 @@ def _terms(root: Node, moving: set[Node]) -> Iterator[Node]:
         elif node in moving and node.op == "div" and node.args[1].is_constant:
             pending.append((factor / node.args[1], node.args[0]))
         else:
-            yield factor * node
+            yield factor, node
 
 
 def _tree(term: Node, columns: dict[Node, int]) -> Tree | None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stratsim.engine.kernels import kernel
 from stratsim.engine.program import Floats
 from stratsim.errors import InputError
 from stratsim.strategy.trees.ensemble import Ensemble, Link, Nodes
@@ -82,7 +83,7 @@ class TreeSearch:
             frames *= 4
 
 
-@lean
+@kernel
 def _solve_block(
     model: _Model, agents: Agent, stack: Stack, best: Floats, first: int, boxes: int
 ) -> tuple[int, int]:
@@ -151,50 +152,52 @@ def _search(
     model: _Model, agent: Agent, stack: Stack, best: Floats, limit: float, boxes: int
 ) -> tuple[int, int, float]:
     """Improve `best` among responses that cost up to `limit`; how it ended, the boxes used, the top cost."""
-    nodes, link, leaves, bins, levers = model
     duplicate(stack, 0)
     top, dearest = 1, 0.0
     for used in range(boxes):
         if top == 0 or top + 1 == len(stack.ceiling):
             return _DONE if top == 0 else _TOO_DEEP, used, dearest
-        actions = stack.action[top]
-        cost = cost_of(agent, actions)
+        cost = cost_of(agent, stack.action[top])
         if cost > limit or not promising(agent, stack, top, cost, best):
             top -= 1
             continue
         dearest = max(dearest, cost)
-        action = unsettled(levers, agent, actions)
+        action = unsettled(model.levers, agent, stack.action[top])
+        split = _examine(model, agent, stack, top, cost, limit, best) if action < 0 else -1
         if action >= 0:
-            divide_action(levers, agent, stack, top, action)
-            top += 1
-            continue
-        shrink(leaves, levers, agent, stack, top, _spare(agent, stack, top, cost, limit, best))
-        stack.ceiling[top] = worth_of(
-            link, agent.goal, ceiling(leaves, stack.live[top], link.base, stack.best_leaf)
-        )
-        if not promising(agent, stack, top, cost, best):
-            top -= 1
-            continue
-        total, tree = _score_corner(nodes, link, leaves, stack, top)
-        worth = worth_of(link, agent.goal, total)
-        offer(agent, actions, worth, cost, best)
-        if tree < 0 or worth >= stack.ceiling[top]:
-            top -= 1
-            continue
-        if len(bins.share):
-            spare = _spare(agent, stack, top, cost, limit, best)
-            gain, tree, target = affordable_gain(nodes, leaves, bins, levers, agent, stack, top, spare)
-            stack.ceiling[top] = min(
-                stack.ceiling[top], worth_of(link, agent.goal, total + gain + 1e-12 * abs(total))
-            )
-            if not promising(agent, stack, top, cost, best):
-                top -= 1
-                continue
-        else:
-            target = live_leaf(leaves, stack.live[top], tree, stack.best_leaf[tree])
-        divide_row(nodes, levers, agent, stack, top, _obstacle(nodes, tree, stack.leaf[top, tree], target))
-        top += 1
+            divide_action(model.levers, agent, stack, top, action)
+        elif split >= 0:
+            divide_row(model.nodes, model.levers, agent, stack, top, split)
+        top += 1 if max(action, split) >= 0 else -1
     return _TOO_LONG, boxes, dearest
+
+
+@lean
+def _examine(
+    model: _Model, agent: Agent, stack: Stack, top: int, cost: float, limit: float, best: Floats
+) -> int:
+    """Narrow a frame and offer its corner; the split to cut it at, or -1 if it holds nothing better."""
+    nodes, link, leaves, bins, levers = model
+    shrink(leaves, levers, agent, stack, top, _spare(agent, stack, top, cost, limit, best))
+    stack.ceiling[top] = worth_of(
+        link, agent.goal, ceiling(leaves, stack.live[top], link.base, stack.best_leaf)
+    )
+    if not promising(agent, stack, top, cost, best):
+        return -1
+    total, tree = _score_corner(nodes, link, leaves, stack, top)
+    worth = worth_of(link, agent.goal, total)
+    offer(agent, stack.action[top], worth, cost, best)
+    if tree < 0 or worth >= stack.ceiling[top]:
+        return -1
+    target = live_leaf(leaves, stack.live[top], tree, stack.best_leaf[tree])
+    if len(bins.share):
+        spare = _spare(agent, stack, top, cost, limit, best)
+        gain, tree, target = affordable_gain(nodes, leaves, bins, levers, agent, stack, top, spare)
+        within_reach = worth_of(link, agent.goal, total + gain + 1e-12 * abs(total))
+        stack.ceiling[top] = min(stack.ceiling[top], within_reach)
+        if not promising(agent, stack, top, cost, best):
+            return -1
+    return _obstacle(nodes, tree, stack.leaf[top, tree], target)
 
 
 @lean

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple, cast
 
 import numpy as np
+from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from stratsim.engine.kernels import Function, kernel
+from stratsim.engine.kernels import Function
 from stratsim.engine.program import Floats, Integers
 
 # Last axis of Stack.action, Stack.row and Stack.swept.
@@ -13,8 +14,9 @@ LOW, HIGH, VALUE, TAKEN = range(4)
 # Last axis of Agent.terms. An amount t != 0 lies in [MIN, MAX], is a multiple of STEP unless that is 0,
 # and costs FIXED + LINEAR |t| + QUADRATIC t^2 / 2.
 MIN, MAX, STEP, FIXED, LINEAR, QUADRATIC = range(6)
-# Last axis of Agent.rows: the value before any action, and the range that it may not leave.
-START = VALUE
+# Last axis of Agent.rows: the value before any action, and the range that it may not leave; and the
+# size of its centre, or NaN (see Ensemble).
+START, CENTRE = VALUE, 3
 # Agent.goal. THRESHOLD is NaN for a rule without one. LEAST_GAIN is NaN for the best response; otherwise
 # the search is for the cheapest response that gains that much over staying put. At most CAP actions are
 # taken, and OFFSET is added to the ensemble's base.
@@ -22,16 +24,14 @@ THRESHOLD, REWARD, LEAST_GAIN, CAP, OFFSET = range(5)
 
 
 def lean(function: Function) -> Function:
-    """Compile without reference counts, which would cost more than the work in functions this small."""
-    compiled = kernel(function)
-    cast(Any, compiled).targetoptions["_nrt"] = False
-    return compiled
+    """A part of the search, compiled without reference counts: they would cost more than its work."""
+    return cast(Function, register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
 
 
 class Agent(NamedTuple):
     """One agent's problem; with a leading axis on every array, a block of agents.
 
-    terms is (actions, 6), rows (rows, 3), effects (effects,) and goal (5,). The rows are the ensemble's
+    terms is (actions, 6), rows (rows, 4), effects (effects,) and goal (5,). The rows are the ensemble's
     columns, then any other quantity whose range is limited: row j is START + sum of effect * amount.
     """
 
