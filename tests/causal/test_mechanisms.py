@@ -151,7 +151,7 @@ def test_a_flexible_fit_finds_a_curve_and_an_interaction():
     before, after = moved(fit(columns, y=Recipe(("a", "b"), flexible=True)).model, "y", a=0.3)
     error = after - before - (np.sin(2 * a + 0.6) - np.sin(2 * a) + 0.3 * b)
     assert np.sqrt(np.mean(error[a < 1.7] ** 2)) < 0.07
-    (straight,) = held_out_fits(fit(columns, y=Recipe(("a", "b"))))
+    (straight,) = held_out_fits(fit(columns, y=Recipe(("a", "b"))), ["y"])
     assert straight.explained < 0.1 < 0.9 < straight.flexible
 
 

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 
 from stratsim.engine.algebra import Rewriter, leaves, names
-from stratsim.engine.nodes import ONE, ZERO, Node, equal, minimum, settle, symbol, walk, where
+from stratsim.engine.nodes import ONE, ZERO, Node, clip, equal, minimum, settle, symbol, walk, where
 from stratsim.engine.noise import realise
 from stratsim.engine.program import Floats, evaluate
 from stratsim.errors import InputError
@@ -55,10 +55,11 @@ class Variable:
 
 
 class Move(NamedTuple):
-    """A change to a variable, and whether it is not zero."""
+    """A change to a variable, and whether it is not zero. With `pins` it holds under either intervention."""
 
     size: Node
     made: Node
+    pins: bool = False
 
 
 @dataclass(frozen=True)
@@ -145,22 +146,27 @@ class Model:
         return dict(zip(self.order, spreads(self.pilot([symbol(name) for name in self.order])), strict=True))
 
     def counterfactual(
-        self, moves: Mapping[str, Move], intervention: Intervention = "set", when: Node = ONE
+        self,
+        moves: Mapping[str, Move],
+        intervention: Intervention = "set",
+        when: Node = ONE,
+        within: Mapping[str, tuple[Node, Node]] | None = None,
     ) -> dict[str, Node]:
         """The value, with the same noise, of each variable that the moves can reach.
 
         "set" holds a variable at its old value plus a move that is made; "shift" adds the move to its
-        equation. Python functions are called only for the agents for whom `when` holds.
+        equation. Python functions are called only for the agents for whom `when` holds. A variable in
+        `within` stops at its two ends.
         """
         moves = {name: move for name, move in moves.items() if move.made is not ZERO}
         after: dict[str, Node] = {}
         for name in self.descendants(moves):
-            size, made = moves.get(name, (ZERO, ZERO))
-            held = made if intervention == "set" else ZERO
+            size, made, pins = moves.get(name, Move(ZERO, ZERO))
+            holds = pins or intervention == "set"
+            held = made if holds else ZERO
             followed = symbol(name) if held is ONE else self._follow(self.variables[name], after, when)
-            after[name] = where(
-                held, symbol(name) + size, followed if intervention == "set" else followed + size
-            )
+            value = where(held, symbol(name) + size, followed if holds else followed + size)
+            after[name] = clip(value, *within[name]) if within and name in within else value
         return after
 
     def _follow(self, variable: Variable, after: Mapping[str, Node], when: Node) -> Node:

@@ -71,7 +71,7 @@ def _with_graph(spec: Mapping[str, Any], changes: Section) -> dict[str, Any]:
 
 
 def _merged(old: Mapping[str, Any], new: Mapping[str, Any], depth: int = 2) -> dict[str, Any]:
-    """An entry's keys are replaced one by one, so a column keeps its name and codes when its parents change."""
+    """An entry's keys are replaced one by one, so a column keeps its codes when its parents change."""
     merged = dict(old)
     for key, value in new.items():
         nested = depth > 1 and isinstance(value, Mapping) and isinstance(old.get(key), Mapping)

@@ -10,8 +10,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stratsim.causal.mechanisms.bootstrap import DRAWS, group_sums, multipliers
-from stratsim.causal.mechanisms.fit import DRAW
+from stratsim.causal.mechanisms.bootstrap import DRAW, DRAWS, group_sums, multipliers
 from stratsim.causal.tables.column import Mask, Rows, some_rows
 from stratsim.engine.algebra import Rewriter, leaves
 from stratsim.engine.nodes import AGENT, Node, apply, clip, lookup, maximum, symbol, walk, where

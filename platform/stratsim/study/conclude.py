@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from stratsim.errors import InputError, located
+from stratsim.simulation.fit_doubt import fit_doubt
 from stratsim.simulation.outcome import Outcome
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.statistics import Statistics
@@ -79,9 +80,11 @@ def conclude(
 
 
 def _case(scenario: Scenario, outcome: Outcome, statistics: Statistics) -> Conclusion:
-    row, *by_group = summarise(scenario, outcome, statistics)
+    doubt = fit_doubt(scenario, outcome.rule)
+    row, *by_group = summarise(scenario, outcome, statistics, doubt.variance if doubt else None)
     counts, sums = statistics.batches
     batches: Row = {"rule": outcome.rule.name, "batch_counts": counts, "batch_sums": sums}
     batches["information"] = next(samples(scenario, statistics))[1].information
+    batches |= {"fit_draws": doubt.draws} if doubt else {}
     tables = {"summary": [row], "by_group": by_group, "statistics": [batches]}
     return Conclusion(tables, [describe_rule(outcome)], list(explain(scenario, outcome, row)))

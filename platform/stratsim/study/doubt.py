@@ -42,8 +42,11 @@ class Doubt:
     def __init__(self, scenario: Scenario, pinned: Collection[str] = ()) -> None:
         self._scenario = scenario
         self._worlds = variants(scenario) or {BASE: scenario}
-        guesses = read_guesses(scenario.spec, scenario.parameters)
-        self._guesses = replace(guesses, samples={k: v for k, v in guesses.samples.items() if k not in pinned})
+        with located(scenario.source):
+            guesses = read_guesses(scenario.spec, scenario.parameters)
+        self._guesses = replace(
+            guesses, samples={k: v for k, v in guesses.samples.items() if k not in pinned}
+        )
         self._trials = Trials.of(self._worlds) if self.is_wanted else None
         for name in self._guesses.samples:
             for value in self._guesses.ladder(name, guesses.draws)[:: guesses.draws - 1]:
@@ -60,23 +63,27 @@ class Doubt:
         return self._trials
 
     @property
-    def trial_agents(self) -> int:
-        """Roughly how many agents the study steps, in all."""
+    def size(self) -> tuple[int, int]:
+        """Roughly how many trials the study makes, and how many agents they step in all."""
         guessed = len(self._guesses.samples)
         trials = len(self._worlds) * (bool(guessed) * self._guesses.draws + guessed * (LADDER + 2 + HALVINGS))
-        return trials and trials * self._bench.agents
+        return trials, trials and trials * self._bench.agents
 
     def study(self, run: Conclusion, pool: Pool) -> Conclusion:
-        """`run` is the scenario's own conclusion, whose rows are used where it has one for each variant and rule."""
+        """`run` is the scenario's own conclusion, which gives the figures as written where it can."""
         self._pool, self._failures = pool, list[str]()
         central = self._central(run)
         joint = {world: self._joint(world) for world in central}
-        ladders = {(world, name): self._ladder(world, name) for world in central for name in self._guessed(world)}
+        ladders = {
+            (world, name): self._ladder(world, name) for world in central for name in self._guessed(world)
+        }
         flips = [*_variant_flips(central), *self._narrowed(list(_ladder_flips(ladders)))]
         tables = {
             "doubt": [row for world in central for row in _doubt_rows(world, central[world], joint[world])],
             "flips": [flip._asdict() for flip in flips],
-            "influence": [row for rule in self._scenario.rules for row in self._influence(rule, central, ladders)],
+            "influence": [
+                row for rule in self._scenario.rules for row in self._influence(rule, central, ladders)
+            ],
             "guesses": [row for world, tried in joint.items() for row in _guess_rows(world, tried)],
         }
         said = findings(tables) if central else []
@@ -110,7 +117,9 @@ class Doubt:
 
     def _joint(self, world: str) -> list[tuple[Mapping[str, float], Findings]]:
         names = self._guessed(world)
-        draws = [{name: draw[name] for name in names} for draw in self._guesses.joint(self._scenario.seed) if names]
+        draws = [
+            {name: draw[name] for name in names} for draw in self._guesses.joint(self._scenario.seed) if names
+        ]
         tried = self._try([Trial(world, draw) for draw in draws])
         return [(draw, found) for draw, found in zip(draws, tried, strict=True) if found]
 
@@ -125,17 +134,27 @@ class Doubt:
         """Halve each bracket a few times. A third verdict met on the way splits it in two."""
         for _ in range(HALVINGS):
             middles = [((flip.low or 0) + (flip.high or 0)) / 2 for flip in flips]
-            trials = [Trial(flip.variant, {flip.source: middle}) for flip, middle in zip(flips, middles, strict=True)]
+            trials = [
+                Trial(flip.variant, {flip.source: middle})
+                for flip, middle in zip(flips, middles, strict=True)
+            ]
             halves = []
             for flip, middle, found in zip(flips, middles, self._try(trials), strict=True):
                 verdict = found[flip.rule].verdict if found else None
-                parts = [flip._replace(high=middle, after=verdict), flip._replace(low=middle, before=verdict)] if verdict else [flip]
+                parts = (
+                    [flip._replace(high=middle, after=verdict), flip._replace(low=middle, before=verdict)]
+                    if verdict
+                    else [flip]
+                )
                 halves += [part for part in parts if part.before != part.after]
             flips = halves
         return flips
 
     def _influence(
-        self, rule: str, central: Mapping[str, Findings], ladders: Mapping[tuple[str, str], list[tuple[float, Findings]]]
+        self,
+        rule: str,
+        central: Mapping[str, Findings],
+        ladders: Mapping[tuple[str, str], list[tuple[float, Findings]]],
     ) -> list[Row]:
         """The variance of I(f) from each source alone, averaged over the variants, which count equally."""
         own = [found[rule] for found in central.values()]
@@ -150,7 +169,13 @@ class Doubt:
         variances = {source: float(np.mean(each or 0)) for source, each in sources.items()}
         whole = sum(variances.values())
         return [
-            {"rule": rule, "source": name, "kind": kind, "sd": variance**0.5, "share": variance / (whole or 1)}
+            {
+                "rule": rule,
+                "source": name,
+                "kind": kind,
+                "sd": variance**0.5,
+                "share": variance / (whole or 1),
+            }
             for (name, kind), variance in sorted(variances.items(), key=lambda item: -item[1])
         ]
 
@@ -161,7 +186,9 @@ class Doubt:
         if any(key in self._scenario.spec for key in ("sweep", "dynamics")):
             notes.append("Variants and guesses are compared over one round, at the parameters as written.")
         if self._failures:
-            notes.append(f"{len(self._failures)} trials could not be run and are left out: {self._failures[0]}")
+            notes.append(
+                f"{len(self._failures)} trials could not be run and are left out: {self._failures[0]}"
+            )
         return notes
 
 
@@ -189,7 +216,9 @@ def _ladder_flips(ladders: Mapping[tuple[str, str], list[tuple[float, Findings]]
                     yield Flip(world, rule, name, low, high, below[rule].verdict, above[rule].verdict)
 
 
-def _doubt_rows(world: str, central: Findings, tried: Sequence[tuple[Mapping[str, float], Findings]]) -> Iterator[Row]:
+def _doubt_rows(
+    world: str, central: Findings, tried: Sequence[tuple[Mapping[str, float], Findings]]
+) -> Iterator[Row]:
     best = _best_shares([found for _, found in tried] or [central])
     for (rule, finding), share in zip(central.items(), best, strict=True):
         values = [found[rule].improvement for _, found in tried]
@@ -230,9 +259,14 @@ def study_doubts(doubts: Mapping[str, Doubt], run: Conclusion, pool: Pool) -> Co
     studied = []
     for name, doubt in doubts.items():
         if doubt.is_wanted:
-            own = {key: [row for row in rows if row.get("scenario", name) == name] for key, rows in run.tables.items()}
+            own = {
+                key: [row for row in rows if row.get("scenario", name) == name]
+                for key, rows in run.tables.items()
+            }
             part = doubt.study(Conclusion(own), pool)
             if len(doubts) > 1:
-                part = replace(part.keyed({"scenario": name}), findings=[f"{name}: {each}" for each in part.findings])
+                part = replace(
+                    part.keyed({"scenario": name}), findings=[f"{name}: {each}" for each in part.findings]
+                )
             studied.append(part)
     return Conclusion.joined(studied)

@@ -25,8 +25,12 @@ def findings(tables: Mapping[str, Sequence[Row]]) -> list[str]:
     shares = listed(f"{rule} in {share(best[rule])}" for rule in ranked if best[rule] >= 0.005)
     sentences = [f"Of all the cases tried, the highest I(f) belongs to {shares}."] if len(best) > 1 else []
     for rule in ranked[:MOST_RULES]:
-        flips, influence = ([row for row in tables[name] if row["rule"] == rule] for name in ("flips", "influence"))
-        sentences.append(" ".join([_verdicts(rule, by_rule[rule]), *_flips(flips), *_influence(influence[0])]))
+        flips, influence = (
+            [row for row in tables[name] if row["rule"] == rule] for name in ("flips", "influence")
+        )
+        sentences.append(
+            " ".join([_verdicts(rule, by_rule[rule]), *_flips(flips), *_influence(influence[0])])
+        )
     return sentences
 
 

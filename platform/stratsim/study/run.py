@@ -16,6 +16,7 @@ from stratsim.simulation.scenario import Scenario
 from stratsim.study.attempt import attempt, earlier_state, stopped_run
 from stratsim.study.budget import Budget
 from stratsim.study.describe import describe
+from stratsim.study.doubt import Doubt, study_doubts
 from stratsim.study.fingerprint import fingerprint
 from stratsim.study.journal import Journal
 from stratsim.study.progress import progress as show_progress
@@ -54,6 +55,7 @@ def run(
     settings = expand(scenarios, pinned)
     budget = Budget(settings)
     kept = budget.kept(keep)
+    doubts = {name: Doubt(each, pinned) for name, each in scenarios.items()}
     swept = [name for name in pinned if any(name in (s.spec.get("sweep") or ()) for s in scenarios.values())]
     manifest = _manifest(scenarios) | {"kept": kept, "command": command}
     manifest["fingerprint"] = fingerprint(scenarios, keep=kept, set=swept)
@@ -72,7 +74,7 @@ def run(
                 f"Rows are stored for the first {kept:,} of {budget.agents:,} agents, which fill 1 GB; "
                 "summaries cover everyone. --keep stores more, or fewer."
             )
-        _store(writer, journal, rows, scenarios, pool, failed=sum(map(is_failed, conclusions)))
+        _store(writer, journal, rows, doubts, pool, failed=sum(map(is_failed, conclusions)))
     results = read(writer.location)
     if failed := results.manifest["failed"]:
         _log.warning("%d of %d settings failed; the summary's error column says why.", failed, len(settings))
@@ -125,12 +127,11 @@ def _store(
     writer: RunWriter,
     journal: Journal,
     rows: Tidy,
-    scenarios: Mapping[str, Scenario],
+    doubts: Mapping[str, Doubt],
     pool: Pool,
     failed: int,
 ) -> None:
-    conclusion = rows.conclusion
-    # Studies of the whole run add their tables and sentences to the conclusion here.
+    conclusion = rows.conclusion + study_doubts(doubts, rows.conclusion, pool)
     for name, table in {"by_group": [], **conclusion.tables, "rules": conclusion.rules}.items():
         writer.write_table(name, as_table(table))
     writer.finish(

@@ -6,6 +6,7 @@ from itertools import count, product
 from typing import Any
 
 from stratsim.scenario.build import vary
+from stratsim.scenario.variants import variants
 from stratsim.simulation.scenario import Scenario
 from stratsim.study.sweep import read_sweep
 
@@ -48,7 +49,6 @@ def expand(scenarios: Mapping[str, Scenario], pinned: Collection[str] = ()) -> l
 
 def _settings(key: Mapping[str, Any], scenario: Scenario, pinned: Collection[str]) -> Iterator[Setting]:
     points, seeds = read_sweep(scenario, pinned)
-    variants: dict[str, Scenario] = {}
     for variant, point, replicate in product(
         _or_none(variants), _or_none(range(len(points))), _or_none(range(len(seeds)))
     ):

@@ -77,8 +77,10 @@ class Trials:
     def _findings(self, world: Scenario) -> Findings:
         rules = tuple(map(world.prepared, world.rules))
         findings = {}
-        for outcome, statistics in zip(world.plan(rules).outcomes, Evaluator().evaluate(world, rules), strict=True):
+        for outcome, statistics in zip(
+            world.plan(rules).outcomes, Evaluator().evaluate(world, rules), strict=True
+        ):
             doubt = fit_doubt(world, outcome.rule, FIT_AGENTS)
-            (row,) = summarise(world, outcome, statistics, doubt and doubt.variance)
-            findings[outcome.rule.name] = Finding.of(row, doubt and doubt.draws)
+            (row,) = summarise(world, outcome, statistics, doubt.variance if doubt else None)
+            findings[outcome.rule.name] = Finding.of(row, doubt.draws if doubt else None)
         return findings

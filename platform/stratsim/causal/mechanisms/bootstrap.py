@@ -10,9 +10,13 @@ from functools import cache
 import numpy as np
 
 from stratsim.causal.tables.column import Floats, Rows
+from stratsim.engine.nodes import apply
+from stratsim.engine.noise import Noise
 
 DRAWS = 200
 GROUPS = 2048
+DRAW = apply("floor", Noise("(draw of the fit)", 0).node * DRAWS)
+"""The number of a draw: a random one for each agent, until something is put in its place."""
 
 
 @cache

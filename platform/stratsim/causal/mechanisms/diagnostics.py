@@ -43,8 +43,9 @@ class Contradiction(NamedTuple):
     p_value: float
 
 
-def held_out_fits(fitted: TableModel) -> Iterator[Fit]:
-    for name, mechanism in fitted.mechanisms.items():
+def held_out_fits(fitted: TableModel, variables: Sequence[str]) -> Iterator[Fit]:
+    for name in variables:
+        mechanism = fitted.mechanisms[name]
         kind = type(mechanism).__name__.lower() + ", flexible" * fitted.recipes[name].flexible
         curved = design(fitted.parents(name), flexible=True)
         for title, (likelihood, offset, sample) in zip(

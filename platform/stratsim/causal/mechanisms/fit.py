@@ -8,7 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
-from stratsim.causal.mechanisms.bootstrap import DRAWS
+from stratsim.causal.mechanisms.bootstrap import DRAW
 from stratsim.causal.mechanisms.choice import choose_kind, natural_range, require_suitable
 from stratsim.causal.mechanisms.forms import KINDS, Equation, Linear, Mechanism
 from stratsim.causal.mechanisms.regression import Sample
@@ -22,7 +22,6 @@ from stratsim.engine.noise import Noise
 from stratsim.errors import InputError, located
 
 REMEMBERED_FITS = 2000
-DRAW = apply("floor", Noise("(draw of the fit)", 0).node * DRAWS)
 
 
 @dataclass(frozen=True)
