@@ -54,8 +54,8 @@ def _table_blocks(checkup: Checkup) -> Iterator[str]:
             | {"correlation": f"{row['correlation']:.2f}"}
             for row in checkup.contradictions
         ]
-        title = f"The table contradicts {len(found)} of the {counted(tested, 'independence')} that the graph implies"
-        yield _table(f"{title}; an edge or a common cause is missing:", found) or f"{title}."
+        title = f"The graph implies {counted(tested, 'independence')}; the table contradicts {len(found)}"
+        yield _table(f"{title}, so an edge or a common cause is missing:", found) or f"{title}."
 
 
 def _percent(value: float | None) -> str:

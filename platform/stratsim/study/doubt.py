@@ -124,7 +124,7 @@ class Doubt:
         return [(draw, found) for draw, found in zip(draws, tried, strict=True) if found]
 
     def _ladder(self, world: str, name: str) -> list[tuple[float, Findings]]:
-        """One parameter at a time: its 2.5% point, the middles of equally likely slices, and its 97.5% point."""
+        """One parameter at a time: at 2.5%, at the middles of equally likely slices, and at 97.5%."""
         lowest, *_, highest = self._guesses.ladder(name, 20)
         values = [lowest, *self._guesses.ladder(name, LADDER), highest]
         tried = self._try([Trial(world, {name: value}) for value in values])

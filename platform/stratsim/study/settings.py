@@ -49,13 +49,14 @@ def expand(scenarios: Mapping[str, Scenario], pinned: Collection[str] = ()) -> l
 
 def _settings(key: Mapping[str, Any], scenario: Scenario, pinned: Collection[str]) -> Iterator[Setting]:
     points, seeds = read_sweep(scenario, pinned)
+    worlds = variants(scenario)
     for variant, point, replicate in product(
-        _or_none(variants), _or_none(range(len(points))), _or_none(range(len(seeds)))
+        _or_none(worlds), _or_none(range(len(points))), _or_none(range(len(seeds)))
     ):
         own = {"point": point, "variant": variant, "replicate": replicate}
         yield Setting(
             {**key, **{name: value for name, value in own.items() if value is not None}},
-            scenario if variant is None else variants[variant],
+            scenario if variant is None else worlds[variant],
             {} if point is None else points[point],
             None if replicate is None else seeds[replicate],
         )
