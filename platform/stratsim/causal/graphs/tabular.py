@@ -107,16 +107,15 @@ def _is_matrix(rows: list[Row]) -> bool:
 
 def _matrix(header: Row, body: list[Row]) -> Graph:
     names = header.filled[-len(body) :]
-    labelled = body[0].cells[0] in names and all(len(row.cells) > len(names) for row in body)
+    labelled = all(row.cells[0] in names or math.isnan(_number(row.cells[0])) for row in body)
+    labelled = labelled and all(len(row.cells) > len(names) for row in body)
     causes = [row.cells[0] for row in body] if labelled else names
-    if (
-        sorted(causes) != sorted(set(names))
-        or len(names) != len(body)
-        or header.filled[: -len(body) - labelled]
-    ):
+    unmatched = sorted(set(causes) ^ set(names)) + header.filled[: -len(body) - labelled]
+    if unmatched or len(set(names)) != len(body):
         raise InputError(
-            f"line {header.line}: an adjacency matrix needs one row and one column for each node "
-            "(for an edge list, name the columns source and target)"
+            f"line {header.line}: an adjacency matrix needs one row and one column for each node"
+            + (f", unlike {', '.join(map(repr, unmatched[:6]))}" if unmatched else "")
+            + " (for an edge list, name the columns source and target)"
         )
     links: list[Link] = []
     for cause, row in zip(causes, body, strict=True):
