@@ -11,6 +11,7 @@ from stratsim.engine.program import Floats
 # For independent symmetric terms, P(sum D > z sqrt(sum D^2)) <= 3.18 P(N(0, 1) > z) at every sample size
 # (Bentkus and Dzindzalieva's bound on weighted sums of random signs).
 SYMMETRIC_TAIL = 3.18
+ALPHA = 0.001
 Z_95 = NormalDist().inv_cdf(0.975)
 
 
@@ -41,6 +42,16 @@ def strength(gains: Floats) -> float:
     return float(unit.sum()) if len(unit) else -math.inf
 
 
+def critical(alpha: float) -> float:
+    """How many standard errors chance exceeds with probability at most `alpha`."""
+    return -NormalDist().inv_cdf(alpha / SYMMETRIC_TAIL)
+
+
+def significant(mean: float, se: float, alpha: float = ALPHA, above: float = 0.0) -> bool:
+    """Whether a mean exceeds `above`, for when only its standard error is at hand."""
+    return mean - critical(alpha) * se > above
+
+
 def confirmed(gains: Floats, alpha: float) -> bool:
     """Whether the mean gain is positive; if it is not, the chance of True is at most `alpha`.
 
@@ -48,7 +59,7 @@ def confirmed(gains: Floats, alpha: float) -> bool:
     losses make the statistic's upper tail heavier, so their skew raises the bar by its Cornish-Fisher term.
     """
     unit = _unit(gains)
-    bar = -NormalDist().inv_cdf(alpha / SYMMETRIC_TAIL)
+    bar = critical(alpha)
     skew = min(float((unit * unit) @ unit), 0.0)
     return float(unit.sum()) > bar - skew * (2 * bar**2 + 1) / 3
 

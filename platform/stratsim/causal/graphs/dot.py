@@ -30,11 +30,6 @@ def parse_dot(text: str) -> Graph:
     return Graph.of(_links(block, direction), _members(block))
 
 
-def quoted(name: str) -> str:
-    """`name` as a DOT identifier."""
-    return '"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"'
-
-
 def _name(identifier: str) -> str:
     """The node that an identifier names: no quotes and no port."""
     if inside := QUOTED.match(identifier):

@@ -1,0 +1,108 @@
+"""The cost and the rule from the proof of Theorem 4.1."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from stratsim.engine.nodes import AGENT, ONE, ZERO, Node, amount, call, maximum, minimum, nonzero, symbol, where
+from stratsim.engine.program import Floats
+from stratsim.incentives.targets import Target
+from stratsim.incentives.world import frozen
+from stratsim.strategy.actions import Action
+from stratsim.strategy.costs import Cost
+from stratsim.strategy.problem import Problem, Response
+from stratsim.strategy.respond import Behaviour
+from stratsim.strategy.rules import Rule
+
+ROUND_OFF = 1e-14
+
+
+@dataclass(frozen=True, eq=False)
+class OneFreeAction(Cost):
+    """c(a; x) = price * [a_k != 0 for any k other than `free`]."""
+
+    free: str = ""
+    price: float = 0.0
+
+    def of(self, amounts: Mapping[str, Node]) -> Node:
+        return self.price * maximum(0, *(nonzero(t) for name, t in amounts.items() if name != self.free))
+
+
+def only_free(variable: str, features: Sequence[str], bound: float) -> Behaviour:
+    """Every feature and frozen copy can be moved, but all except `variable` cost 2B, where B >= |f|."""
+    movable = dict.fromkeys([variable, *features, *map(frozen, [variable, *features])])
+    return Behaviour(tuple(Action(name, {name: ONE}) for name in movable), OneFreeAction(free=variable, price=2 * bound))
+
+
+def cost_alone(behaviour: Behaviour, action: Action, size: Node) -> Node:
+    """What it costs to take `size` of one action and nothing else."""
+    return behaviour.cost.of({each.name: size if each is action else ZERO for each in behaviour.actions})
+
+
+def free_actions(behaviour: Behaviour) -> dict[str, Action]:
+    """By variable, the actions that do nothing but move it, to any value, at no cost."""
+    return {
+        variable: action
+        for action in behaviour.actions
+        for variable in list(action.moves)[:1]
+        if vars(action) == vars(Action(action.name, {variable: ONE}))
+        and cost_alone(behaviour, action, amount(action.name)) is ZERO
+    }
+
+
+class Demand(NamedTuple):
+    """A variable should equal its target, and `action` moves it there for free."""
+
+    variable: str
+    action: str
+    target: Target
+
+    @property
+    def wanted(self) -> Node:
+        """h at the frozen copies."""
+        copies = [symbol(frozen(name)) for name in (self.variable, *self.target.reads)]
+        return call(_Wanted(self.target), [AGENT, *copies])
+
+
+def indicator(*demands: Demand, text: str = "") -> Rule:
+    """f = [x_i = h(copy of x)] for every demand, up to round-off."""
+    goals = [_Goal(each.action, each.variable, each.wanted) for each in demands]
+    return Rule("indicator", minimum(*(goal.met for goal in goals)), ONE, text=text, solver=partial(_solve, goals))
+
+
+@dataclass(frozen=True)
+class _Wanted:
+    target: Target
+
+    def __call__(self, agents: Floats, own: Floats, *read: Floats) -> Floats:
+        wanted = self.target(dict(zip(self.target.reads, read, strict=True)), agents.astype(np.int64))
+        return np.where(np.isnan(wanted), own, wanted)
+
+
+class _Goal(NamedTuple):
+    action: str
+    variable: str
+    wanted: Node
+
+    @property
+    def met(self) -> Node:
+        scale = abs(self.wanted) + abs(symbol(frozen(self.variable)))
+        return abs(symbol(self.variable) - self.wanted) <= ROUND_OFF * scale
+
+    @property
+    def step(self) -> Node:
+        """h - x, shortened by one unit in the last place if x + it would pass h, which may end the support."""
+        value = symbol(self.variable)
+        gap = self.wanted - value
+        return where((value + gap - self.wanted) * gap > 0, gap * (1 - 2**-52), gap)
+
+
+def _solve(goals: list[_Goal], problem: Problem) -> Response | None:
+    """Exact: the free actions win the whole reward, and nothing can do better."""
+    amounts = {action.name: ZERO for action in problem.actions} | {goal.action: goal.step for goal in goals}
+    if problem.cost.of(amounts) is not ZERO:
+        return None
+    return Response.of(amounts, problem.cost, "indicator", candidates=problem.at_rest(problem.score) < 1)

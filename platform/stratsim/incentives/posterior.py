@@ -1,0 +1,193 @@
+"""Expectations over the noise that is consistent with what is visible of a person.
+
+Importance sampling. Each particle draws all noise from its prior; then, for each visible variable, one term
+(the pivot) is solved for so that the variable takes the person's value, and the particle is weighted by how
+likely that was. The label and hidden variables follow from their equations, so their children are evidence.
+"""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import betaincinv, gammaincinv, ndtr
+
+from stratsim.causal.model import Model
+from stratsim.engine.algebra import Rewriter, leaves, substitute
+from stratsim.engine.nodes import Node, symbol, walk
+from stratsim.engine.program import Floats, Integers, Program, evaluate
+from stratsim.errors import InputError
+from stratsim.incentives.inversion import Curve, Shape, invert
+
+BLOCK = 2**16
+PILOT = 512
+WINDOW = 1e-7
+"""A value counts as matched within this share of its variable's spread."""
+NUDGE = 1e-4
+MORE_DRAWS = (1, 8, 64)
+ENOUGH = 0.1
+"""People whose effective sample is below this share of the draws asked for get more."""
+
+Inputs = dict[Node, Floats]
+
+
+class Expectation(NamedTuple):
+    """Means and standard errors of shape (targets, people), NaN where no draw fits; effective draws (people,)."""
+
+    mean: Floats
+    se: Floats
+    draws: Floats
+
+
+class Particles:
+    """Known values, and a standard normal z for each noise term, from which the term's value follows."""
+
+    def __init__(self, known: Inputs, z: Inputs, count: int) -> None:
+        self.z, self.count = z, count
+        self.values = known | {term: _variate(term, each) for term, each in z.items()}
+
+    def take(self, rows: Integers) -> "Particles":
+        part = Particles({}, {}, len(rows))
+        part.z, part.values = ({node: each[rows] for node, each in d.items()} for d in (self.z, self.values))
+        return part
+
+    def put(self, term: Node, rows: Integers, z: Floats) -> None:
+        self.z[term][rows], self.values[term][rows] = z, _variate(term, z)
+
+    def run(self, program: Program, changed: Inputs | None = None) -> Floats:
+        return program.run(self.count, inputs=self.values | (changed or {})).columns
+
+
+def _variate(term: Node, z: Floats | float) -> Floats:
+    law, shapes = term.value.law, term.value.shapes
+    if law == "normal":
+        return np.array(z)
+    return np.asarray(ndtr(z) if law == "uniform" else (gammaincinv, betaincinv)[law == "beta"](*shapes, ndtr(z)))
+
+
+class Evidence:
+    """One visible variable as a function of noise. `free` are the terms that earlier evidence does not read."""
+
+    def __init__(self, name: str, equation: Node, spread: float, fixed: Collection[Node]) -> None:
+        self.name, self._program, self._spread = name, Program([equation]), spread or 1.0
+        self.terms = sorted(leaves([equation], "noise"), key=lambda term: term.value.variable != name)
+        self._free = [term for term in self.terms if term not in fixed]
+
+    def impose(self, particles: Particles, rng: np.random.Generator) -> Floats:
+        """Make the particles agree with the variable's value, and return their weights."""
+        wanted = particles.values[symbol(self.name)]
+        window = WINDOW * self._spread + 1e-10 * np.abs(wanted)
+        pilot = particles.take(rng.integers(particles.count, size=PILOT))
+        pivots, weights = self._pivots(pilot), np.ones(particles.count)
+        turn = rng.integers(max(len(pivots), 1), size=particles.count)
+        for k, pivot in enumerate(pivots):
+            rows = np.flatnonzero(turn == k)
+            shape = Shape.of(self._curve(pilot, pivot))
+            z, mass = invert(self._curve(particles.take(rows), pivot), shape, wanted[rows], window[rows], rng)
+            particles.put(pivot, rows, z)
+            weights[rows] = len(pivots) * mass * self._decides(particles.take(rows), pivots[: k + 1])
+        return weights * (np.abs(particles.run(self._program)[0] - wanted) <= 10 * window)
+
+    def _curve(self, particles: Particles, term: Node) -> Curve:
+        return lambda z: particles.run(self._program, {term: _variate(term, z)})[0]
+
+    def _slope(self, particles: Particles, term: Node) -> Floats:
+        """How far the value moves with a term; 0 at a jump."""
+        curve = self._curve(particles, term)
+        values = [curve(particles.z[term] + step) for step in (-NUDGE, 0, NUDGE)]
+        return np.nan_to_num(np.abs(np.diff(values, axis=0)).min(axis=0))
+
+    def _pivots(self, pilot: Particles) -> list[Node]:
+        """Terms of which one moves the value wherever any does: several for a mixture or a maximum."""
+        slopes = {term: self._slope(pilot, term) for term in self.terms}
+        uncovered = np.any([slope > 0 for slope in slopes.values()], axis=0)
+        pivots = []
+        for term in sorted(self._free, key=lambda term: (-(slopes[term] > 0).sum(), -np.median(slopes[term]))):
+            if (uncovered & (slopes[term] > 0)).any():
+                pivots.append(term)
+                uncovered &= slopes[term] == 0
+        if uncovered.any():
+            raise InputError(
+                f"cannot condition on {self.name}: it has no noise of its own, and what it reads is tied down "
+                "by other features; leave it out of the people's columns, or add noise to its equation"
+            )
+        return pivots or self._free[:1]
+
+    def _decides(self, particles: Particles, pivots: list[Node]) -> Floats:
+        """Whether the last pivot is the first that moves the value, so that no solution counts twice."""
+        if len(pivots) == 1:
+            return np.ones(particles.count)
+        moves = [self._slope(particles, term) > 0 for term in pivots]
+        return np.asarray(moves[-1] & ~np.any(moves[:-1], axis=0), dtype=float)
+
+
+class Posterior:
+    """E[target | visible variables] for expressions over a model's variables and noise."""
+
+    def __init__(self, model: Model, visible: Collection[str], targets: Sequence[Node]) -> None:
+        def define(leaf: Node) -> Node | None:
+            latent = leaf.op == "symbol" and leaf.value not in visible
+            return model.variables[leaf.value].equation if latent else None
+
+        expand = Rewriter(define=define)
+        targets = [expand(target) for target in targets]
+        self._personal = {node: symbol(f"call {k}") for k, node in enumerate(_noiseless_calls(targets))}
+        self._targets = [substitute(target, self._personal) for target in targets]
+        self._program = Program(self._targets)
+        equations = {name: expand(model.variables[name].equation) for name in model.order if name in visible}
+        self._evidence: list[Evidence] = []
+        # A variable without noise of its own must have first pick of its ancestors' terms.
+        for name in sorted(_bearing_on(self._targets, equations), key=lambda n: bool(model.variables[n].noise)):
+            fixed = {term for earlier in self._evidence for term in earlier.terms}
+            self._evidence.append(Evidence(name, equations[name], model.spreads[name], fixed))
+        self._terms = leaves([*self._targets, *(term for each in self._evidence for term in each.terms)], "noise")
+
+    def expect(self, people: Mapping[Node, Floats], count: int, draws: int, seed: int) -> Expectation:
+        """`people` has `count` values for each visible variable's symbol, and for any amount that is read."""
+        result = Expectation(*np.empty((2, len(self._targets), count)), np.zeros(count))
+        rng = np.random.default_rng(seed)
+        solved = evaluate(list(self._personal), count, inputs=people)
+        people = {**people, **dict(zip(self._personal.values(), solved, strict=True))}
+        for size in (draws * factor for factor in MORE_DRAWS):
+            thin, step = np.flatnonzero(result.draws < ENOUGH * draws), max(BLOCK // size, 1)
+            for rows in (thin[k : k + step] for k in range(0, len(thin), step)):
+                known = {node: np.repeat(values[rows], size) for node, values in people.items()}
+                for whole, part in zip(result, self._block(known, len(rows), size, rng), strict=True):
+                    whole[..., rows] = part
+        return result
+
+    def _block(self, known: Inputs, people: int, draws: int, rng: np.random.Generator) -> Expectation:
+        count = people * draws
+        particles = Particles(known, {term: rng.standard_normal(count) for term in self._terms}, count)
+        with np.errstate(all="ignore"):
+            logs = sum((np.log(each.impose(particles, rng)) for each in self._evidence), np.zeros(count))
+            return _weighted(particles.run(self._program).reshape(-1, people, draws), logs.reshape(people, draws))
+
+
+def _noiseless_calls(targets: list[Node]) -> list[Node]:
+    """Results of calls, such as a solver's, that are the same for all of a person's particles."""
+    noisy: set[Node] = set()
+    for node in walk(targets):
+        if node.op in ("noise", "uniform", "agent") or not noisy.isdisjoint(node.args):
+            noisy.add(node)
+    several = {node.args[0] for node in leaves(targets, "output")}
+    return [node for node in walk(targets) if node.op in ("call", "output") and node not in noisy | several]
+
+
+def _bearing_on(targets: list[Node], equations: Mapping[str, Node]) -> list[str]:
+    """The visible variables that share noise with the targets, directly or through one another."""
+    terms = {name: set(leaves([equation], "noise")) for name, equation in equations.items()}
+    reached, found = set(leaves(targets, "noise")), set[str]()
+    while joined := [name for name in terms if name not in found and terms[name] & reached]:
+        found.update(joined)
+        reached.update(*(terms[name] for name in joined))
+    return [name for name in equations if name in found]
+
+
+def _weighted(values: Floats, logs: Floats) -> Expectation:
+    """Self-normalised means of (targets, people, draws) values, with the delta method's standard errors."""
+    weights = np.exp(logs - logs.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    values = np.where(weights > 0, values, 0)
+    mean = (weights * values).sum(axis=2)
+    se = np.sqrt(((weights * (values - mean[..., None])) ** 2).sum(axis=2))
+    return Expectation(mean, se, np.nan_to_num(1 / (weights**2).sum(axis=1)))

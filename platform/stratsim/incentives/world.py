@@ -1,0 +1,69 @@
+"""All that an oracle can do: look at agents, and publish a rule to them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from stratsim.causal.model import Model, Variable
+from stratsim.engine.algebra import names
+from stratsim.engine.nodes import ZERO, Node, symbol, where
+from stratsim.engine.program import Floats, evaluate
+from stratsim.incentives.targets import Columns
+from stratsim.strategy.actions import moves
+from stratsim.strategy.respond import Behaviour, respond
+from stratsim.strategy.rules import Rule
+
+FROZEN = " (before)"
+
+
+def frozen(name: str) -> str:
+    """The name of a copy of a variable that is taken before the response and does not follow it."""
+    return name + FROZEN
+
+
+@dataclass(frozen=True)
+class Policy:
+    """A published rule, with the actions and the cost that agents face, and the variable to be watched."""
+
+    label: str
+    rule: Rule
+    behaviour: Behaviour
+
+    @property
+    def copies(self) -> list[Variable]:
+        """The frozen copies that the rule reads. They have no parents, so no counterfactual changes them."""
+        copied = [name for name in names(self.rule.score) if name.endswith(FROZEN)]
+        return [Variable(name, ZERO, observed=symbol(name.removesuffix(FROZEN))) for name in copied]
+
+    def changes(self, before: Columns, agents: range) -> dict[str, Floats]:
+        """What best-responding agents add to each variable, for a world that plays out the rest itself."""
+        values = {**before, **{copy.name: before[copy.name.removesuffix(FROZEN)] for copy in self.copies}}
+        response = respond(Model(Variable(name, ZERO) for name in values), self.behaviour, self.rule)
+        made = moves(self.behaviour.actions, response.amounts, response.taken)
+        sizes = {name: where(response.candidates, m.size, 0) for name, m in made.items() if m.size is not ZERO}
+        inputs: dict[Node, Floats] = {symbol(name): column for name, column in values.items()}
+        return dict(zip(sizes, evaluate(list(sizes.values()), len(agents), agents.start, inputs), strict=True))
+
+
+class Report(NamedTuple):
+    """What followed a policy: the label of each agent (if paired, its change), and the values asked for."""
+
+    label: Floats
+    before: Columns
+
+
+class World(Protocol):
+    """A population that can be watched and experimented on. An agent's id always means the same person."""
+
+    @property
+    def variables(self) -> Sequence[str]:
+        """The names, in an order that says nothing about the graph."""
+
+    def sample(self, names: Sequence[str], agents: range) -> Mapping[str, Floats]:
+        """These variables for agents who have met no rule."""
+
+    def publish(self, policy: Policy, agents: range, *, paired: bool, show: Sequence[str] = ()) -> Report:
+        """Let the agents respond. `paired` asks for each label with the rule minus the same label without it.
+
+        `show` names variables, never the label, to report as they were before the response.
+        """
