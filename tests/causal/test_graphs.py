@@ -4,10 +4,10 @@ import networkx as nx
 import pandas as pd
 import pytest
 
-from stratsim.causal.graphs.dot import quoted
 from stratsim.causal.graphs.networks import read_network
 from stratsim.causal.graphs.read import read_graph, read_parents
 from stratsim.errors import InputError
+from stratsim.results.orientation import dot_text
 
 FORK = {"a": [], "b": ["a"], "c": ["a", "b"]}
 BIF = """network n { property author = x; }
@@ -89,7 +89,8 @@ def test_a_skeleton_hides_direction_and_order():
 
 def test_odd_names_survive_dot(tmp_path):
     odd = 'say "x": p44/42'
-    assert read_graph(written(tmp_path, "g.dot", f"digraph {{ {quoted(odd)} -> b }}")).nodes == (odd, "b")
+    text = dot_text([odd], [{"cause": odd, "effect": "node", "status": "undetermined"}])
+    assert read_graph(written(tmp_path, "g.dot", text)).links == ((odd, "--", "node"),)
 
 
 def test_bif_rows_tables_and_defaults_agree(tmp_path):

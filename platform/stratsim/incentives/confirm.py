@@ -55,8 +55,9 @@ def significant(mean: float, se: float, alpha: float = ALPHA, above: float = 0.0
 def confirmed(gains: Floats, alpha: float) -> bool:
     """Whether the mean gain is positive; if it is not, the chance of True is at most `alpha`.
 
-    That is exact when the gains are symmetric about 0, as treated minus control is under no effect. Rare large
-    losses make the statistic's upper tail heavier, so their skew raises the bar by its Cornish-Fisher term.
+    That is exact when the gains are symmetric about 0, as treated minus control is under no effect. Rare
+    large losses make the statistic's upper tail heavier, so their skew raises the bar by twice its
+    Cornish-Fisher term.
     """
     unit = _unit(gains)
     bar = critical(alpha)

@@ -18,8 +18,8 @@ from stratsim.incentives.world import World
 class CurveCost:
     """c(a; x) = max(0, g(x_i + a) - g(x_i)), where g(v) is the mean label when x_i is set to v.
 
-    `curves` has g at the `levels` for each cell of the grid, up to a constant: shape (cells, levels), NaN where
-    unknown. `finding` is the evidence that g is not flat.
+    `curves` has g at the `levels` for each cell of the grid, up to a constant: shape (cells, levels), NaN
+    where unknown. `finding` is the evidence that g is not flat.
     """
 
     variable: str
@@ -45,8 +45,8 @@ class CurveCost:
 
 
 def curve_cost(world: World, instance: Instance, settings: Settings) -> CurveCost:
-    """Learn g by lottery. Noise alone would never give a cost of exactly 0, so g counts as flat unless sending
-    agents to their costliest value is confirmed to improve the label."""
+    """Learn g by lottery. Noise alone would never give a cost of exactly 0, so g counts as flat unless
+    sending agents to their costliest value is confirmed to improve the label."""
     free = free_actions(instance.behaviour)
     if len(free) != 1:
         raise InputError(f"a curve cost is for one free action, not {len(free)}")
@@ -54,7 +54,9 @@ def curve_cost(world: World, instance: Instance, settings: Settings) -> CurveCos
     finding, tally = find_target(open_lab(world, instance, settings), variable, action.name)
     if tally is None:
         return CurveCost(variable, Grid(), np.zeros(1), np.zeros((1, 1)), finding)
-    return CurveCost(variable, tally.grid, np.array(tally.lottery.levels), tally.moments()[0][:, :-1], finding)
+    return CurveCost(
+        variable, tally.grid, np.array(tally.lottery.levels), tally.moments()[0][:, :-1], finding
+    )
 
 
 def solve_by_cost(world: World, instance: Instance, settings: Settings) -> Finding:

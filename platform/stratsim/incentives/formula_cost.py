@@ -42,7 +42,7 @@ class FormulaCost:
     def __call__(self, changes: Mapping[str, ArrayLike], features: Mapping[str, ArrayLike]) -> Floats:
         """The cost of adding `changes` to the variables of agents with these features."""
         columns = {**features, **{_change(name): changes.get(name, 0.0) for name in self.variables}}
-        return np.maximum(_values([self.gain], columns)[0], 0)
+        return np.maximum(_values([self.gain], columns), 0).ravel()
 
     @property
     def formula(self) -> str:
@@ -85,7 +85,9 @@ def fit_cost(lab: Lab, count: int, seed: int) -> FormulaCost:
     return FormulaCost(gain, tuple(free), float(1 - missed @ missed / (gains[split:] @ gains[split:] or 1)))
 
 
-def _experiment(lab: Lab, free: Mapping[str, str], count: int, rng: np.random.Generator) -> tuple[Columns, Floats]:
+def _experiment(
+    lab: Lab, free: Mapping[str, str], count: int, rng: np.random.Generator
+) -> tuple[Columns, Floats]:
     """Half of the agents move one variable and the rest several, each to a value that somebody has."""
     pool, agents = lab.survey(list(free), count), lab.fresh(count)
     only, several = rng.integers(len(free), size=count), rng.random(count) < 0.5
@@ -104,7 +106,9 @@ def _experiment(lab: Lab, free: Mapping[str, str], count: int, rng: np.random.Ge
 def _values(texts: Sequence[str], columns: Mapping[str, ArrayLike]) -> Floats:
     scope = Scope({name: symbol(name) for name in columns})
     count = max(np.size(column) for column in columns.values())
-    return evaluate([parse(text, scope) for text in texts], count, inputs={symbol(n): c for n, c in columns.items()})
+    return evaluate(
+        [parse(text, scope) for text in texts], count, inputs={symbol(n): c for n, c in columns.items()}
+    )
 
 
 def _bases(causes: Sequence[str], columns: Columns, gains: Floats) -> Iterator[str]:

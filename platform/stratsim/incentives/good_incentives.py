@@ -22,9 +22,11 @@ class Oracle(Protocol):
 
 
 def solve(world: World, instance: Instance, settings: Settings) -> Finding:
-    """Search indicator rules for each feature that is free to move, then scores for those that have a price."""
+    """Search indicator rules for each feature that is free to move, then scores for those with a price."""
     free = {name: a for name, a in free_actions(instance.behaviour).items() if name in instance.features}
-    searches: list[Callable[[Lab], Finding]] = [partial(_target, name, action.name) for name, action in free.items()]
+    searches: list[Callable[[Lab], Finding]] = [
+        partial(_target, name, action.name) for name, action in free.items()
+    ]
     if levers := [name for name in _affordable(instance) if name not in free]:
         searches.append(partial(find_score, levers=levers))
     finding = Finding(reason="no action that is worth the reward reaches a feature that a rule may read")

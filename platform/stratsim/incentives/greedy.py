@@ -14,7 +14,7 @@ Term = tuple[int, ...]
 
 
 def select_terms(bases: Floats, factors: Floats, wanted: Floats) -> list[tuple[Term, float]]:
-    """Terms and weights such that their sum fits `wanted` (agents,); the others have shape (count, agents)."""
+    """Terms and weights whose sum fits `wanted` (agents,). Bases and factors have shape (count, agents)."""
 
     def column(term: Term) -> Floats:
         return np.asarray(bases[term[0]] * factors[list(term[1:])].prod(axis=0))
@@ -48,7 +48,9 @@ def _orthogonal(columns: Floats, basis: Floats) -> Floats:
     """What each column adds to an orthonormal basis, at unit length; 0 if that is only round-off."""
     rest = columns - columns @ basis.T @ basis
     length = np.linalg.norm(rest, axis=1, keepdims=True)
-    return np.asarray(rest / np.where(length > 1e-7 * np.linalg.norm(columns, axis=1, keepdims=True), length, np.inf))
+    return np.asarray(
+        rest / np.where(length > 1e-7 * np.linalg.norm(columns, axis=1, keepdims=True), length, np.inf)
+    )
 
 
 def _weigh(terms: list[Term], columns: Floats, wanted: Floats) -> list[tuple[Term, float]]:

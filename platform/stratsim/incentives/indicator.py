@@ -1,13 +1,25 @@
 """The cost and the rule from the proof of Theorem 4.1."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from stratsim.engine.nodes import AGENT, ONE, ZERO, Node, amount, call, maximum, minimum, nonzero, symbol, where
+from stratsim.engine.nodes import (
+    AGENT,
+    ONE,
+    ZERO,
+    Node,
+    amount,
+    call,
+    maximum,
+    minimum,
+    nonzero,
+    symbol,
+    where,
+)
 from stratsim.engine.program import Floats
 from stratsim.incentives.targets import Target
 from stratsim.incentives.world import frozen
@@ -20,21 +32,11 @@ from stratsim.strategy.rules import Rule
 ROUND_OFF = 1e-14
 
 
-@dataclass(frozen=True, eq=False)
-class OneFreeAction(Cost):
-    """c(a; x) = price * [a_k != 0 for any k other than `free`]."""
-
-    free: str = ""
-    price: float = 0.0
-
-    def of(self, amounts: Mapping[str, Node]) -> Node:
-        return self.price * maximum(0, *(nonzero(t) for name, t in amounts.items() if name != self.free))
-
-
 def only_free(variable: str, features: Sequence[str], bound: float) -> Behaviour:
-    """Every feature and frozen copy can be moved, but all except `variable` cost 2B, where B >= |f|."""
-    movable = dict.fromkeys([variable, *features, *map(frozen, [variable, *features])])
-    return Behaviour(tuple(Action(name, {name: ONE}) for name in movable), OneFreeAction(free=variable, price=2 * bound))
+    """Every feature and frozen copy can be moved, at c(a; x) = 2B [a_k != 0 for any k but `variable`]."""
+    movable = list(dict.fromkeys([variable, *features, *map(frozen, [variable, *features])]))
+    formula = 2 * bound * maximum(0, *(nonzero(amount(name)) for name in movable[1:]))
+    return Behaviour(tuple(Action(name, {name: ONE}) for name in movable), Cost(formula=formula))
 
 
 def cost_alone(behaviour: Behaviour, action: Action, size: Node) -> Node:
@@ -49,6 +51,7 @@ def free_actions(behaviour: Behaviour) -> dict[str, Action]:
         for action in behaviour.actions
         for variable in list(action.moves)[:1]
         if vars(action) == vars(Action(action.name, {variable: ONE}))
+        and variable not in behaviour.ranges
         and cost_alone(behaviour, action, amount(action.name)) is ZERO
     }
 
@@ -70,7 +73,9 @@ class Demand(NamedTuple):
 def indicator(*demands: Demand, text: str = "") -> Rule:
     """f = [x_i = h(copy of x)] for every demand, up to round-off."""
     goals = [_Goal(each.action, each.variable, each.wanted) for each in demands]
-    return Rule("indicator", minimum(*(goal.met for goal in goals)), ONE, text=text, solver=partial(_solve, goals))
+    return Rule(
+        "indicator", minimum(*(goal.met for goal in goals)), ONE, text=text, solver=partial(_solve, goals)
+    )
 
 
 @dataclass(frozen=True)
@@ -94,7 +99,7 @@ class _Goal(NamedTuple):
 
     @property
     def step(self) -> Node:
-        """h - x, shortened by one unit in the last place if x + it would pass h, which may end the support."""
+        """h - x, less one unit in the last place if the sum would pass h, where the support may end."""
         value = symbol(self.variable)
         gap = self.wanted - value
         return where((value + gap - self.wanted) * gap > 0, gap * (1 - 2**-52), gap)

@@ -20,7 +20,9 @@ def improvement_given(
     """
     response = respond(label.model, behaviour, rule)
     outcome = follow(label, behaviour, rule, response)
-    targets = [where(response.candidates, n, 0) for n in (outcome.improvement, response.moved, nonzero(outcome.lift))]
+    targets = [
+        where(response.candidates, n, 0) for n in (outcome.improvement, response.moved, nonzero(outcome.lift))
+    ]
     known = {symbol(name): column for name, column in people.items()}
     found = Posterior(label.model.fresh, people, targets).expect(known, count, draws, seed)
     (improvement, moved, affected), se = found.mean, found.se[0]

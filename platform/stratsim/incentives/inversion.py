@@ -21,7 +21,7 @@ PIECES = 256
 
 
 class Shape(NamedTuple):
-    """How much work a curve needs: the pieces in each of which it is monotone, and the halvings in a piece."""
+    """The work that a curve needs: the pieces in each of which it is monotone, and the halvings in one."""
 
     pieces: int
     halvings: int
@@ -73,7 +73,7 @@ def _piece(
 
 
 def _crossing(rising: Curve, level: Floats, ends: tuple[Floats, ...], halvings: int) -> Floats:
-    """Where a rising curve passes `level` between ends = (z, z', value, value'); the nearer end if it does not."""
+    """Where a rising curve passes `level` within ends = (z, z', value, value'), or else the nearer end."""
     left, right, below, above = ends
     for _ in range(halvings):
         middle = (left + right) / 2

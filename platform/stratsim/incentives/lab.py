@@ -19,7 +19,7 @@ Evidence = Literal["paired", "trial"]
 FEWEST_AGENTS = 100
 GROWTH = 4
 COHORTS = 4
-"""A stage meets at most this many cohorts of its size: a survey, a search, and a confirmation's two groups."""
+"""The most cohorts of its size that a stage meets: a survey, a search, and a confirmation's two groups."""
 
 
 @dataclass(frozen=True)
@@ -40,9 +40,13 @@ class Settings:
         if self.evidence not in ("paired", "trial"):
             raise unknown("evidence", self.evidence, ("paired", "trial"))
         if not 0 < self.alpha < 0.5:
-            raise InputError(f"alpha is the chance of a false finding, above 0 and below 0.5, not {self.alpha}")
+            raise InputError(
+                f"alpha is the chance of a false finding, above 0 and below 0.5, not {self.alpha}"
+            )
         if self.agents < FEWEST_AGENTS:
-            raise InputError(f"agents must be at least {FEWEST_AGENTS}: a smaller experiment confirms nothing")
+            raise InputError(
+                f"agents must be at least {FEWEST_AGENTS}: a smaller experiment confirms nothing"
+            )
         if self.budget < COHORTS * self.agents:
             raise InputError(f"budget must be at least {COHORTS} times agents, so {COHORTS * self.agents:,}")
 
@@ -59,12 +63,14 @@ class Settings:
         """For one of `count` searches that must keep these settings' promises together."""
         budget = self.budget // count
         agents = max(min(self.agents, budget // COHORTS), FEWEST_AGENTS)
-        return replace(self, agents=agents, budget=budget, alpha=self.alpha / count, first=self.first + index * budget)
+        return replace(
+            self, agents=agents, budget=budget, alpha=self.alpha / count, first=self.first + index * budget
+        )
 
 
 @dataclass(frozen=True)
 class Instance:
-    """A Good Incentives problem (Definition 4.1). Rules read `features`; `sign` is -1 if lower labels are better."""
+    """A Good Incentives problem (Definition 4.1). Rules read `features`; `sign` is -1 if lower is better."""
 
     label: str
     features: tuple[str, ...]
@@ -89,7 +95,9 @@ class Finding:
         if self.rule is None or self.estimate is None:
             return f"<{self.rule.text if self.rule else 'Fail: ' + self.reason}>"
         interval = f"[{self.estimate.low:.4g}, {self.estimate.high:.4g}]"
-        return f"<{self.rule.text}: I(f) = {self.estimate.improvement:.4g} {interval}, {self.agents:,} agents>"
+        return (
+            f"<{self.rule.text}: I(f) = {self.estimate.improvement:.4g} {interval}, {self.agents:,} agents>"
+        )
 
 
 class Lab:
@@ -134,10 +142,10 @@ class Lab:
 
 
 class TrialLab(Lab):
-    """Experiments in which each agent is seen once, so a control group stands in for the label without the rule.
+    """Experiments in which each agent is seen once, beside a control group that meets no rule.
 
-    A response is the label less its linear prediction from the features before the response. The prediction is
-    fitted on separate agents and applied to both groups alike, so it removes noise and adds no bias.
+    A response is the label less its linear prediction from the features before the response. The prediction
+    is fitted on separate agents and applied to both groups alike, so it removes noise and adds no bias.
     """
 
     def expose(self, rule: Rule, agents: range) -> tuple[Floats, Callable[[], Columns]]:
@@ -150,7 +158,9 @@ class TrialLab(Lab):
 
     def _surprise(self, label: Floats, before: Columns) -> Floats:
         intercept, weights = self._prediction
-        return self.instance.sign * (label - sum((w * before[name] for name, w in weights.items()), intercept))
+        return self.instance.sign * (
+            label - sum((w * before[name] for name, w in weights.items()), intercept)
+        )
 
     @cached_property
     def _prediction(self) -> tuple[float, dict[str, float]]:

@@ -28,7 +28,7 @@ CAUTION = 0.5
 
 @dataclass(frozen=True)
 class Tally:
-    """Counts, sums and sums of squares of the response, of shape (2 halves, cells, arms); STAY is the last arm."""
+    """Counts, sums and sums of squares of the response, of shape (2 halves, cells, arms); STAY is last."""
 
     lottery: Lottery
     grid: Grid
@@ -37,7 +37,7 @@ class Tally:
     squares: Floats
 
     def moments(self, halves: slice = slice(None)) -> tuple[Floats, Floats]:
-        """Each arm's mean, and that mean's variance, by cell. NaN if it is too thin or ever broke the world."""
+        """Each arm's mean and its variance, by cell. NaN if the arm is too thin or ever gave no label."""
         counts, sums, squares = (part[halves].sum(axis=0) for part in (self.counts, self.sums, self.squares))
         counts = np.where((counts >= 2) & np.isfinite(self.squares.sum(axis=0)), counts, np.nan)
         means = sums / counts
@@ -76,7 +76,9 @@ class Draw:
     def tally(self, grid: Grid, cells: Integers | int = 0) -> Tally:
         shape = (2, grid.size, len(self.lottery.levels) + 1)
         index = (self._later * grid.size + cells) * shape[2] + self._arms
-        totals = (np.bincount(index, terms, math.prod(shape)) for terms in (None, self.response, self._squares))
+        totals = (
+            np.bincount(index, terms, math.prod(shape)) for terms in (None, self.response, self._squares)
+        )
         return Tally(self.lottery, grid, *(total.reshape(shape).astype(float) for total in totals))
 
     def best_tally(self, before: Columns) -> Tally:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from stratsim.causal.model import SEPARATE_AGENTS
 from stratsim.engine.algebra import Rewriter
-from stratsim.engine.nodes import Node, amount, nonzero, symbol
+from stratsim.engine.nodes import Node, amount, as_node, nonzero, symbol
 from stratsim.engine.program import Floats, evaluate
 from stratsim.incentives.confirm import ALPHA, critical
 from stratsim.incentives.posterior import Expectation, Posterior
@@ -64,10 +64,14 @@ def find_counterexample(
     sampled = model.sample([symbol(name) for name in model.order], trials, seed, SEPARATE_AGENTS)
     people = dict(zip(model.order, sampled, strict=True))
     pair = [_random_amounts(behaviour.actions, people, rng) for _ in range(2)]
-    costs = np.array([np.broadcast_to((cost or _own(behaviour))(each, people), trials) for each in pair], float)
+    costs = np.array(
+        [np.broadcast_to((cost or _own(behaviour))(each, people), trials) for each in pair], float
+    )
     seen = {name: people[name] for name in visible}
     found = _gains(label, behaviour, seen, pair, seed)
-    slack = critical(ALPHA / (3 * trials)) * found.se + tolerance + ROUND_OFF * np.abs(found.mean[:2]).max(axis=0)
+    slack = (
+        critical(ALPHA / (3 * trials)) * found.se + tolerance + ROUND_OFF * np.abs(found.mean[:2]).max(axis=0)
+    )
     for condition, reason, margin in _violations(costs, found, slack):
         if (margin > 0).any():
             row, shown = int(np.nanargmax(margin)), pair[:condition]
@@ -87,14 +91,22 @@ def _violations(costs: Floats, found: Expectation, slack: Floats) -> list[tuple[
         (1, "an action that improves the label is free", (costs[0] == 0) * (gain - slack[0])),
         (1, "an action that leaves the label alone has a cost", (felt == 0) * costs[0]),
         (1, "an action that harms the label has a cost", (costs[0] > 0) * (-gain - slack[0])),
-        (2, "the action that gains more costs no more", both_improve * (costs[0] <= costs[1]) * (ahead - slack[2])),
+        (
+            2,
+            "the action that gains more costs no more",
+            both_improve * (costs[0] <= costs[1]) * (ahead - slack[2]),
+        ),
     ]
 
 
-def _gains(label: Label, behaviour: Behaviour, people: Columns, pair: list[dict[str, Floats]], seed: int) -> Expectation:
-    """Given x: each action's gain, their difference, and the chance that the first touches the label at all."""
+def _gains(
+    label: Label, behaviour: Behaviour, people: Columns, pair: list[dict[str, Floats]], seed: int
+) -> Expectation:
+    """Given x: each action's gain, their difference, and the chance that the first touches the label."""
     amounts = {action.name: amount(action.name) for action in behaviour.actions}
-    outcome = follow(label, behaviour, Rule("none", label.node), Response.of(amounts, behaviour.cost, "given"))
+    outcome = follow(
+        label, behaviour, Rule("none", label.node), Response.of(amounts, behaviour.cost, "given")
+    )
     rival = {node: amount(f"{name} (rival)") for name, node in amounts.items()}
     gain, other = outcome.improvement, Rewriter(rival)(outcome.improvement)
     known = _inputs(pair[0], people) | {rival[amount(name)]: column for name, column in pair[1].items()}
@@ -115,7 +127,9 @@ def _own(behaviour: Behaviour) -> CostFunction:
     return lambda amounts, people: evaluate([node], _count(people), inputs=_inputs(amounts, people))[0]
 
 
-def _random_amounts(actions: Sequence[Action], people: Columns, rng: np.random.Generator) -> dict[str, Floats]:
+def _random_amounts(
+    actions: Sequence[Action], people: Columns, rng: np.random.Generator
+) -> dict[str, Floats]:
     """One action for half of the people and several for the rest, each within its bounds."""
     count = _count(people)
     taken = (rng.random((len(actions), count)) < 0.5) & (rng.random(count) < 0.5)
@@ -126,7 +140,7 @@ def _random_amounts(actions: Sequence[Action], people: Columns, rng: np.random.G
 def _random_amount(action: Action, people: Columns, rng: np.random.Generator) -> Floats:
     """An amount that takes the action's first variable to somebody else's value, as far as it is allowed."""
     variable, coefficient = next(iter({**action.moves, **action.reports}.items()))
-    limits = [coefficient, action.low, action.high, action.step]
+    limits = [coefficient, action.low, action.high, as_node(action.step)]
     rate, low, high, step = evaluate(limits, _count(people), inputs=_inputs({}, people))
     with np.errstate(all="ignore"):
         size = np.where(rate != 0, (rng.permutation(people[variable]) - people[variable]) / rate, 0)
@@ -135,12 +149,16 @@ def _random_amount(action: Action, people: Columns, rng: np.random.Generator) ->
     return np.where((low <= size) & (size <= high), size, 0.0)
 
 
-def causal_features(cost: CostFunction, features: Sequence[str], at: Mapping[str, float] | None = None) -> dict[str, int]:
+def causal_features(
+    cost: CostFunction, features: Sequence[str], at: Mapping[str, float] | None = None
+) -> dict[str, int]:
     """The sign of each feature's effect on the label, 0 if it has none, from c(+e_i; x) and c(-e_i; x).
 
     The cost must be outcome-monotonic. x is `at`, or 0 as in Example 5.1.
     """
-    person = {name: np.array([value], float) for name, value in {**dict.fromkeys(features, 0), **(at or {})}.items()}
+    person = {
+        name: np.array([value], float) for name, value in {**dict.fromkeys(features, 0), **(at or {})}.items()
+    }
 
     def costly(feature: str, size: float) -> int:
         amounts = {name: np.array([size * (name == feature)]) for name in features}

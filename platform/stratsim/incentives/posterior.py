@@ -6,20 +6,22 @@ likely that was. The label and hidden variables follow from their equations, so 
 """
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import betaincinv, gammaincinv, ndtr
 
-from stratsim.causal.model import Model
+from stratsim.causal.model import SEPARATE_AGENTS, Model
 from stratsim.engine.algebra import Rewriter, leaves, substitute
-from stratsim.engine.nodes import Node, symbol, walk
+from stratsim.engine.nodes import Node, as_node, call, lookup, symbol, walk
 from stratsim.engine.program import Floats, Integers, Program, evaluate
 from stratsim.errors import InputError
-from stratsim.incentives.inversion import Curve, Shape, invert
+from stratsim.incentives.inversion import REACH, Curve, Shape, invert
 
 BLOCK = 2**16
 PILOT = 512
+RESIDUALS = 2**15
 WINDOW = 1e-7
 """A value counts as matched within this share of its variable's spread."""
 NUDGE = 1e-4
@@ -31,7 +33,7 @@ Inputs = dict[Node, Floats]
 
 
 class Expectation(NamedTuple):
-    """Means and standard errors of shape (targets, people), NaN where no draw fits; effective draws (people,)."""
+    """Means and standard errors (targets, people), NaN where no draw fits, and effective draws (people,)."""
 
     mean: Floats
     se: Floats
@@ -61,11 +63,13 @@ def _variate(term: Node, z: Floats | float) -> Floats:
     law, shapes = term.value.law, term.value.shapes
     if law == "normal":
         return np.array(z)
-    return np.asarray(ndtr(z) if law == "uniform" else (gammaincinv, betaincinv)[law == "beta"](*shapes, ndtr(z)))
+    return np.asarray(
+        ndtr(z) if law == "uniform" else (gammaincinv, betaincinv)[law == "beta"](*shapes, ndtr(z))
+    )
 
 
 class Evidence:
-    """One visible variable as a function of noise. `free` are the terms that earlier evidence does not read."""
+    """One visible variable as a function of noise. It leaves alone the terms that are `fixed`."""
 
     def __init__(self, name: str, equation: Node, spread: float, fixed: Collection[Node]) -> None:
         self.name, self._program, self._spread = name, Program([equation]), spread or 1.0
@@ -85,7 +89,7 @@ class Evidence:
             z, mass = invert(self._curve(particles.take(rows), pivot), shape, wanted[rows], window[rows], rng)
             particles.put(pivot, rows, z)
             weights[rows] = len(pivots) * mass * self._decides(particles.take(rows), pivots[: k + 1])
-        return weights * (np.abs(particles.run(self._program)[0] - wanted) <= 10 * window)
+        return np.where(np.abs(particles.run(self._program)[0] - wanted) <= 10 * window, weights, 0)
 
     def _curve(self, particles: Particles, term: Node) -> Curve:
         return lambda z: particles.run(self._program, {term: _variate(term, z)})[0]
@@ -94,14 +98,16 @@ class Evidence:
         """How far the value moves with a term; 0 at a jump."""
         curve = self._curve(particles, term)
         values = [curve(particles.z[term] + step) for step in (-NUDGE, 0, NUDGE)]
-        return np.nan_to_num(np.abs(np.diff(values, axis=0)).min(axis=0))
+        return np.asarray(np.nan_to_num(np.abs(np.diff(values, axis=0)).min(axis=0)))
 
     def _pivots(self, pilot: Particles) -> list[Node]:
         """Terms of which one moves the value wherever any does: several for a mixture or a maximum."""
         slopes = {term: self._slope(pilot, term) for term in self.terms}
         uncovered = np.any([slope > 0 for slope in slopes.values()], axis=0)
         pivots = []
-        for term in sorted(self._free, key=lambda term: (-(slopes[term] > 0).sum(), -np.median(slopes[term]))):
+        for term in sorted(
+            self._free, key=lambda term: (-(slopes[term] > 0).sum(), -np.median(slopes[term]))
+        ):
             if (uncovered & (slopes[term] > 0)).any():
                 pivots.append(term)
                 uncovered &= slopes[term] == 0
@@ -113,7 +119,7 @@ class Evidence:
         return pivots or self._free[:1]
 
     def _decides(self, particles: Particles, pivots: list[Node]) -> Floats:
-        """Whether the last pivot is the first that moves the value, so that no solution counts twice."""
+        """Whether the last pivot is the first to move the value, so no solution counts twice."""
         if len(pivots) == 1:
             return np.ones(particles.count)
         moves = [self._slope(particles, term) > 0 for term in pivots]
@@ -125,6 +131,8 @@ class Posterior:
 
     def __init__(self, model: Model, visible: Collection[str], targets: Sequence[Node]) -> None:
         def define(leaf: Node) -> Node | None:
+            if leaf.op == "noise" and leaf.value.law == "residual":
+                return _residual(model, leaf)
             latent = leaf.op == "symbol" and leaf.value not in visible
             return model.variables[leaf.value].equation if latent else None
 
@@ -136,14 +144,19 @@ class Posterior:
         equations = {name: expand(model.variables[name].equation) for name in model.order if name in visible}
         self._evidence: list[Evidence] = []
         # A variable without noise of its own must have first pick of its ancestors' terms.
-        for name in sorted(_bearing_on(self._targets, equations), key=lambda n: bool(model.variables[n].noise)):
+        for name in sorted(
+            _bearing_on(self._targets, equations), key=lambda n: bool(model.variables[n].noise)
+        ):
             fixed = {term for earlier in self._evidence for term in earlier.terms}
             self._evidence.append(Evidence(name, equations[name], model.spreads[name], fixed))
-        self._terms = leaves([*self._targets, *(term for each in self._evidence for term in each.terms)], "noise")
+        self._terms = leaves(
+            [*self._targets, *(term for each in self._evidence for term in each.terms)], "noise"
+        )
 
     def expect(self, people: Mapping[Node, Floats], count: int, draws: int, seed: int) -> Expectation:
         """`people` has `count` values for each visible variable's symbol, and for any amount that is read."""
-        result = Expectation(*np.empty((2, len(self._targets), count)), np.zeros(count))
+        shape = (len(self._targets), count)
+        result = Expectation(np.empty(shape), np.empty(shape), np.zeros(count))
         rng = np.random.default_rng(seed)
         solved = evaluate(list(self._personal), count, inputs=people)
         people = {**people, **dict(zip(self._personal.values(), solved, strict=True))}
@@ -160,7 +173,27 @@ class Posterior:
         particles = Particles(known, {term: rng.standard_normal(count) for term in self._terms}, count)
         with np.errstate(all="ignore"):
             logs = sum((np.log(each.impose(particles, rng)) for each in self._evidence), np.zeros(count))
-            return _weighted(particles.run(self._program).reshape(-1, people, draws), logs.reshape(people, draws))
+            return _weighted(
+                particles.run(self._program).reshape(-1, people, draws), logs.reshape(people, draws)
+            )
+
+
+@lru_cache(maxsize=256)
+def _residual(model: Model, term: Node) -> Node:
+    """A table's empirical noise as a function of a standard term.
+
+    A root takes the table's own values. A mechanism's residuals are smoothed into a density, since a new
+    person's residual is none of the table's.
+    """
+    drawn = np.sort(model.sample([term], RESIDUALS, 0, SEPARATE_AGENTS)[0])
+    if model.variables[term.value.variable].equation is term:
+        return lookup(drawn, term.value._replace(law="uniform").node * RESIDUALS)
+    knots = np.linspace(-3, 3, 19)
+    quantiles, reach = np.quantile(drawn, ndtr(knots)), np.ptp(drawn) / 2
+    smooth = partial(
+        np.interp, xp=[-REACH, *knots, REACH], fp=[drawn[0] - reach, *quantiles, drawn[-1] + reach]
+    )
+    return call(smooth, [term.value._replace(law="normal").node]) if reach else as_node(drawn[0])
 
 
 def _noiseless_calls(targets: list[Node]) -> list[Node]:

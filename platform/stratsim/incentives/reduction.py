@@ -15,7 +15,7 @@ BOUND_SAMPLE = 256
 
 
 class Edge(NamedTuple):
-    """What became of one pair. If it is undetermined, `cause` and `effect` are merely in the order of names."""
+    """What became of one pair. If undetermined, `cause` and `effect` are merely in the order of names."""
 
     cause: str
     effect: str
@@ -52,7 +52,12 @@ class Reduction:
 
     @classmethod
     def of(
-        cls, world: World, pairs: Sequence[tuple[str, str]], oracle: Oracle, settings: Settings, assume: bool = False
+        cls,
+        world: World,
+        pairs: Sequence[tuple[str, str]],
+        oracle: Oracle,
+        settings: Settings,
+        assume: bool = False,
     ) -> "Reduction":
         neighbours: dict[str, list[str]] = {}
         for name, other in sorted([*pairs, *(pair[::-1] for pair in pairs)]):
@@ -80,12 +85,18 @@ class Reduction:
         bound = max(float(np.abs(values).max()), 1.0)  # an indicator rule pays 1, and B must bound that too
         alpha = self.settings.alpha / (len(self.pairs) * (1 if self.assume else 2))
         settings = replace(self.settings, alpha=alpha, first=first + BOUND_SAMPLE)
-        return self.oracle(self.world, edge_instance(variable, label, self.neighbours[label], bound), settings)
+        return self.oracle(
+            self.world, edge_instance(variable, label, self.neighbours[label], bound), settings
+        )
 
 
 def _edge(cause: str, effect: str, status: str, findings: list[Finding]) -> Edge:
     rule, estimate = findings[-1].rule, findings[-1].estimate
-    figures = (estimate.improvement, estimate.se, estimate.low, estimate.high) if estimate else (None,) * 4
+    figures = (
+        (estimate.improvement, estimate.se, estimate.low, estimate.high)
+        if estimate
+        else (None, None, None, None)
+    )
     reason = "" if rule else "; ".join(finding.reason for finding in findings)
     agents = sum(finding.agents for finding in findings)
     return Edge(cause, effect, status, *figures, rule.text if rule else None, agents, len(findings), reason)

@@ -28,8 +28,13 @@ def find_score(lab: Lab, levers: Sequence[str]) -> Finding:
     """
     values = lab.survey(lab.instance.features, lab.settings.agents // 2)
     units = {name: 1 / spread for name in levers if (spread := float(values[name].std()))}
-    singles = {(name, sign): _rules(lab, {name: sign * units[name]}, values) for name in units for sign in (1, -1)}
-    fixed = [*(rule for rules in singles.values() for rule in rules), *islice(_flips(lab, units, values), MOST_FLIPS)]
+    singles = {
+        (name, sign): _rules(lab, {name: sign * units[name]}, values) for name in units for sign in (1, -1)
+    }
+    fixed = [
+        *(rule for rules in singles.values() for rule in rules),
+        *islice(_flips(lab, units, values), MOST_FLIPS),
+    ]
     together: list[Rule] = []
     for size in lab.settings.stages if fixed else ():
         rules = [*fixed, *together]
@@ -65,7 +70,9 @@ def _flips(lab: Lab, units: Mapping[str, float], values: Columns) -> Iterator[Ru
         cut = np.quantile(values[other], 0.5, method="lower")
         below = "<=" if cut < values[other].max() else "<"
         side = f"({sign} if {quote(frozen(other))} {below} {float(cut)!r} else {-sign})"
-        yield _rule(lab, f"{side}*{units[lever]:.6g}*({quote(lever)} - {values[lever].mean():.6g})", threshold)
+        yield _rule(
+            lab, f"{side}*{units[lever]:.6g}*({quote(lever)} - {values[lever].mean():.6g})", threshold
+        )
 
 
 def _rule(lab: Lab, text: str, threshold: float | None) -> Rule:

@@ -18,7 +18,7 @@ QUIET_AGENTS = 100_000
 MOST_LEVELS = 16
 INNER_LEVELS = 9
 HINTS = 4
-CLEAR = 8.0
+CLEAR = 4.5
 """A constant that gains this many standard errors is good enough, and spares a look at the features."""
 
 
@@ -50,7 +50,7 @@ def find_target(lab: Lab, variable: str, action: str) -> tuple[Finding, Tally | 
 def _learn(lab: Lab, variable: str, draw: Draw, features: Callable[[], Columns]) -> tuple[Tally, list[float]]:
     """The best grid's tally, and values to add to the next lottery.
 
-    They are where the agents stood who lost most by moving, or in a trial did best: a narrow peak may lie there.
+    A narrow peak may lie where the agents stood who lost most by moving or, in a trial, did best.
     """
     tally = draw.tally(Grid())
     if tally.merit() >= CLEAR:
@@ -71,4 +71,6 @@ def _rule(variable: str, action: str, tally: Tally) -> Rule | None:
     schedule = tally.schedule()
     if all(map(math.isnan, schedule.values)):
         return None
-    return indicator(Demand(variable, action, schedule), text=f"{quote(variable)} == {schedule.text(quote(variable))}")
+    return indicator(
+        Demand(variable, action, schedule), text=f"{quote(variable)} == {schedule.text(quote(variable))}"
+    )

@@ -78,7 +78,9 @@ class Schedule:
 
 def _steps(name: str, points: tuple[float, ...], values: list[str]) -> str:
     changes = zip(points, values, values[1:], strict=False)
-    steps = [f"{value} if {quote(name)} <= {point:.6g} else " for point, value, later in changes if value != later]
+    steps = [
+        f"{value} if {quote(name)} <= {point:.6g} else " for point, value, later in changes if value != later
+    ]
     return f"({''.join(steps)}{values[-1]})" if steps else values[-1]
 
 
@@ -90,7 +92,7 @@ class Lottery:
     reads: tuple[str, ...] = ()
 
     def arms(self, agents: Integers) -> Integers:
-        """Each agent's position among the levels. One more, for STAY, is the control and gets a fifth of them."""
+        """Each agent's position among the levels. One more, STAY, is the control and gets about a fifth."""
         count = len(self.levels)
         return np.minimum(agents % (count + 1 + count // 5), count)
 

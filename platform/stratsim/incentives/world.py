@@ -40,9 +40,13 @@ class Policy:
         values = {**before, **{copy.name: before[copy.name.removesuffix(FROZEN)] for copy in self.copies}}
         response = respond(Model(Variable(name, ZERO) for name in values), self.behaviour, self.rule)
         made = moves(self.behaviour.actions, response.amounts, response.taken)
-        sizes = {name: where(response.candidates, m.size, 0) for name, m in made.items() if m.size is not ZERO}
+        sizes = {
+            name: where(response.candidates, m.size, 0) for name, m in made.items() if m.size is not ZERO
+        }
         inputs: dict[Node, Floats] = {symbol(name): column for name, column in values.items()}
-        return dict(zip(sizes, evaluate(list(sizes.values()), len(agents), agents.start, inputs), strict=True))
+        return dict(
+            zip(sizes, evaluate(list(sizes.values()), len(agents), agents.start, inputs), strict=True)
+        )
 
 
 class Report(NamedTuple):

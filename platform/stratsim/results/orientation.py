@@ -25,7 +25,7 @@ class Orientation(Results):
 
     @cached_property
     def edges(self) -> "DataFrame":
-        """One row per pair: cause, effect, status, I(f) with its interval, the witness rule, agents and calls."""
+        """One row per pair: cause, effect, status, I(f) and its interval, witness rule, agents and calls."""
         return self.table("edges")
 
     @property
@@ -34,11 +34,13 @@ class Orientation(Results):
         return int(self.manifest["calls"])
 
     def graph(self) -> "DiGraph":
-        """The oriented edges, with their rows as attributes. The other pairs are in .graph["undetermined"]."""
+        """The oriented edges, with their rows as attributes. The rest are in .graph["undetermined"]."""
         import networkx
 
         rows = self.records("edges")
-        graph = networkx.DiGraph(undetermined=[(row["cause"], row["effect"]) for row in rows if not _oriented(row)])
+        graph = networkx.DiGraph(
+            undetermined=[(row["cause"], row["effect"]) for row in rows if not _oriented(row)]
+        )
         graph.add_nodes_from(self.manifest["nodes"])
         graph.add_edges_from((row["cause"], row["effect"], row) for row in rows if _oriented(row))
         return graph

@@ -52,7 +52,9 @@ def good_incentives(
     posed = _pose(sealed, loaded, label=label, prefer=prefer, actions=actions, cost=cost)
     if not 0 < reward < float("inf"):
         raise InputError(f"reward must be positive, not {reward!r}")
-    instance = Instance(posed.target.name, visible(posed, features), posed.behaviour, posed.target.sign, reward)
+    instance = Instance(
+        posed.target.name, visible(posed, features), posed.behaviour, posed.target.sign, reward
+    )
     return solve(sealed, instance, settings_of(evidence, agents, budget, alpha))
 
 
@@ -73,8 +75,12 @@ def outcome_monotonic_cost(
     if not changes:
         raise InputError("no action moves a variable, so the cost is 0 whatever agents do")
     if posed.target.name in changes:
-        raise InputError(f"an action moves the label itself, {posed.target.name}; no experiment can ask for that")
-    free = Behaviour(tuple(Action(name, {name: ONE}) for name in changes), Cost(), posed.behaviour.intervention)
+        raise InputError(
+            f"an action moves the label itself, {posed.target.name}; no experiment can ask for that"
+        )
+    free = Behaviour(
+        tuple(Action(name, {name: ONE}) for name in changes), Cost(), posed.behaviour.intervention
+    )
     read = tuple(dict.fromkeys([*visible(posed, features), *changes]))
     with located("agents"):
         count = whole(agents, 1000, 10**6)
@@ -100,7 +106,9 @@ def check_monotonic(
     with located("trials"):
         trials = whole(trials, 2, 10**6)
     function = cost if callable(cost) else None
-    return find_counterexample(posed.target, posed.behaviour, visible(posed), function, trials, tolerance, posed.seed)
+    return find_counterexample(
+        posed.target, posed.behaviour, visible(posed), function, trials, tolerance, posed.seed
+    )
 
 
 def check_assumption(
@@ -127,7 +135,11 @@ def check_assumption(
 def visible(scenario: Scenario, chosen: Sequence[str] | None = None) -> tuple[str, ...]:
     """The variables that a rule may read, sorted by name, or the chosen ones among them."""
     allowed = sorted(scenario.model.variables.keys() - {scenario.target.name, *scenario.hidden})
-    return tuple(allowed) if chosen is None else Section({"features": chosen}).names("features", allowed, "feature")
+    return (
+        tuple(allowed)
+        if chosen is None
+        else Section({"features": chosen}).names("features", allowed, "feature")
+    )
 
 
 def _pose(world: World | None, loaded: Scenario | None, **given: Any) -> Scenario:
@@ -137,7 +149,9 @@ def _pose(world: World | None, loaded: Scenario | None, **given: Any) -> Scenari
     """
     given = {key: value for key, value in given.items() if value is not None}
     if loaded is None:
-        loaded = build({"variables": dict.fromkeys(world.variables if world else (), "normal(0, 1)")}, "world")
+        loaded = build(
+            {"variables": dict.fromkeys(world.variables if world else (), "normal(0, 1)")}, "world"
+        )
     spec = {**loaded.spec, **given}
     if not spec.get("actions"):
         unseen = {spec.get("label"), *loaded.hidden}
@@ -150,9 +164,21 @@ def _changes(scenario: Scenario) -> dict[str, str]:
     """Each moved variable's change, as an expression of the actions' amounts."""
     parts: dict[str, list[str]] = {}
     for action in scenario.behaviour.actions:
-        for variable, coefficient in action.moves.items():
-            written = coefficient.value if coefficient.is_constant else scenario.spec["actions"][action.name]["moves"][variable]
-            if callable(written):
-                raise InputError(f"actions.{action.name}.moves.{variable}: write it as an expression, to go in a formula")
-            parts.setdefault(variable, []).append(("" if coefficient is ONE else f"({written})*") + f"amount({quote(action.name)})")
+        for variable in action.moves:
+            term = f"{_factor(scenario, action, variable)}amount({quote(action.name)})"
+            parts.setdefault(variable, []).append(term)
     return {variable: f"({' + '.join(terms)})" for variable, terms in parts.items()}
+
+
+def _factor(scenario: Scenario, action: Action, variable: str) -> str:
+    """The text that multiplies an action's amount to give a variable's change."""
+    coefficient = action.moves[variable]
+    if coefficient.is_constant:
+        return "" if coefficient is ONE else f"{coefficient.value!r}*"
+    written = scenario.spec["actions"][action.name]["sets" if variable in action.sets else "moves"][variable]
+    if callable(written):
+        raise InputError(f"actions.{action.name}: {variable} must be an expression to go into a formula")
+    if variable not in action.sets:
+        return f"({written})*"
+    categories = scenario.model.variables[variable].categories
+    return f"({categories.index(written) if written in categories else written} - {quote(variable)})*"

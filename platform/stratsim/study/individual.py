@@ -36,7 +36,9 @@ def individual_improvement(
     with located("people"):
         known = {name: _column(people, loaded.model.variables[name]) for name in visible(loaded, features)}
     with located(loaded.source):
-        found = improvement_given(loaded.target, loaded.behaviour, loaded.prepared(rule), known, len(people), draws, seed)
+        found = improvement_given(
+            loaded.target, loaded.behaviour, loaded.prepared(rule), known, len(people), draws, seed
+        )
     table = pandas.DataFrame(found, index=people.index)
     if lost := list(table.index[table["improvement"].isna()]):
         warnings.warn(
@@ -55,9 +57,13 @@ def _column(people: pandas.DataFrame, variable: Variable) -> Floats:
         )
     given = people[variable.name].astype(object)
     codes = {name: code for code, name in enumerate(variable.categories)}
-    values = pandas.to_numeric(given.astype(str).map(codes) if codes else given, errors="coerce").to_numpy(float)
+    values = pandas.to_numeric(given.astype(str).map(codes) if codes else given, errors="coerce").to_numpy(
+        float
+    )
     if not np.isfinite(values).all():
         row = int(np.argmin(np.isfinite(values)))
         wanted = f"one of {', '.join(codes)}" if codes else "a finite number"
-        raise InputError(f"{variable.name} is {given.iloc[row]!r} at index {people.index[row]}; it must be {wanted}")
+        raise InputError(
+            f"{variable.name} is {given.iloc[row]!r} at index {people.index[row]}; it must be {wanted}"
+        )
     return np.asarray(values)

@@ -21,6 +21,7 @@ from stratsim.results.wording import counted
 from stratsim.scenario.load import Source
 from stratsim.simulation.scenario import Scenario
 from stratsim.study.describe import plain, versions
+from stratsim.study.progress import progress
 from stratsim.study.worlds import open_world, settings_of
 
 ORACLES: dict[str, Oracle] = {"incentives": solve, "cost": solve_by_cost}
@@ -56,7 +57,9 @@ def orient(
     graph = _skeleton(skeleton, world, loaded)
     if not callable(oracle) and oracle not in ORACLES:
         raise unknown("oracle", oracle, ORACLES)
-    reduction = Reduction.of(world, graph.skeleton(), oracle if callable(oracle) else ORACLES[oracle], settings, assume)
+    reduction = Reduction.of(
+        world, graph.skeleton(), oracle if callable(oracle) else ORACLES[oracle], settings, assume
+    )
     stated = {name: getattr(settings, name) for name in ("evidence", "agents", "budget", "alpha")}
     manifest = {
         "kind": "orient",
@@ -66,27 +69,41 @@ def orient(
         **_origin(world, loaded),
     }
     with RunWriter.create(out, manifest) as writer:
-        with located(loaded.source if loaded else "world"):
-            edges = ask_all(reduction, workers, address)
-        rows = [edge._asdict() for edge in edges]
-        writer.write_table("edges", pa.Table.from_pylist(rows, SCHEMA))
-        writer.folder.write_bytes("graph.dot", dot_text(sorted(world.variables), rows).encode())
-        notes = [*(loaded.notes if loaded else ()), *_notes(edges, graph, loaded)]
-        writer.finish(calls=sum(edge.calls for edge in edges), findings=[_finding(edges, reduction)], notes=notes)
+        try:
+            with located(loaded.source if loaded else "world"):
+                edges = ask_all(reduction, workers, address)
+        except BaseException:
+            writer.discard()
+            raise
+        _store(writer, edges, _finding(edges, reduction), list(_notes(edges, graph, loaded)))
     return Orientation(StoredRun.open(writer.location))
 
 
 def ask_all(reduction: Reduction, workers: int | None, address: str | None) -> list[Edge]:
     """One unit of work for each edge."""
-    with open_pool(workers, address) as pool:
-        answers = dict(pool.map(reduction, range(len(reduction.pairs))))
-    return [answers[index] for index in sorted(answers)]
+    count, answers = len(reduction.pairs), {}
+    with open_pool(workers, address) as pool, progress(count) as advance:
+        for index, edge in pool.map(reduction, range(count)):
+            answers[index] = edge
+            advance(1)
+    return [answers[index] for index in range(count)]
+
+
+def _store(writer: RunWriter, edges: Sequence[Edge], finding: str, notes: list[str]) -> None:
+    rows = [edge._asdict() for edge in edges]
+    writer.write_table("edges", pa.Table.from_pylist(rows, SCHEMA))
+    writer.folder.write_bytes("graph.dot", dot_text(writer.manifest["nodes"], rows).encode())
+    writer.finish(calls=sum(edge.calls for edge in edges), findings=[finding], notes=notes)
 
 
 def _skeleton(source: Any, world: World, loaded: Scenario | None) -> Graph:
     if source is None and loaded is None:
-        raise InputError("a sealed world shows no graph, so pass skeleton=: a file, a networkx graph or pairs")
-    graph = read_graph(loaded.model.edges if loaded and source is None else source, frozenset(world.variables))
+        raise InputError(
+            "a sealed world shows no graph, so pass skeleton=: a file, a networkx graph or pairs"
+        )
+    graph = read_graph(
+        loaded.model.edges if loaded and source is None else source, frozenset(world.variables)
+    )
     if not graph.links:
         place = loaded.source if loaded and source is None else "the skeleton"
         raise InputError(f"{place} has no edges, so there is nothing to orient")
@@ -109,23 +126,22 @@ def _finding(edges: Sequence[Edge], reduction: Reduction) -> str:
     )
 
 
-def _notes(edges: Sequence[Edge], graph: Graph, loaded: Scenario | None) -> Iterator[str]:
-    if any(edge.status == "undetermined" for edge in edges):
+def _notes(edges: Sequence[Edge], skeleton: Graph, loaded: Scenario | None) -> Iterator[str]:
+    oriented = [edge for edge in edges if edge.status == "oriented"]
+    if len(oriented) < len(edges):
         yield (
-            "An edge is undetermined when neither end could be used to improve the other: Assumption 4.1 fails, "
-            "the pair only shares a cause, or the effect is too weak or rare for this --agents and --budget."
+            "An edge is undetermined when neither end could be used to improve the other: Assumption 4.1 "
+            "fails, the pair only shares a cause, or the effect is too weak or rare for this --agents and "
+            "--budget."
         )
-    if assumed := sum(edge.status == "oriented" and edge.rule is None for edge in edges):
-        yield f"For {counted(assumed, 'edge')} the direction rests on Assumption 4.1 alone, with no witness rule."
-    if cycle := graph.cycle():
-        yield f"The skeleton's arrows form a cycle, {' -> '.join(cycle)}; its directions were ignored, as always."
-    if bidirected := graph.spelt("<->"):
+    if assumed := sum(edge.rule is None for edge in oriented):
+        yield f"For {counted(assumed, 'edge')} the direction rests on Assumption 4.1, with no witness rule."
+    if cycle := Graph.of((edge.cause, "->", edge.effect) for edge in oriented).cycle():
+        yield f"The result has a cycle, {' -> '.join(cycle)}: one of these is wrong, or there is feedback."
+    if cycle := skeleton.cycle():
+        yield f"The skeleton's arrows form a cycle, {' -> '.join(cycle)}; like all arrows they were ignored."
+    if bidirected := skeleton.spelt("<->"):
         yield f"The skeleton has the bidirected edge {bidirected}, which was tested like any other pair."
     if loaded and loaded.model.table:
-        yield "The experiments ran on the model fitted to the table, so they find its assumed graph and cannot test it."
-    yield from _found_cycle(edges)
-
-
-def _found_cycle(edges: Sequence[Edge]) -> Iterator[str]:
-    if cycle := Graph.of((edge.cause, "->", edge.effect) for edge in edges if edge.status == "oriented").cycle():
-        yield f"The oriented edges form a cycle, {' -> '.join(cycle)}, so one of them is wrong or there is feedback."
+        yield from loaded.notes
+        yield "The experiments ran on the fitted model, so they find its assumed graph and cannot test it."

@@ -31,7 +31,9 @@ def open_world(
     if seed is not None or parameters:
         raise InputError("a world has its own agents, so seed and set apply only to a scenario")
     if missing := [name for name in ("variables", "sample") if not hasattr(source, name)]:
-        raise InputError(f"a world needs variables, sample and publish; this one lacks {' and '.join(missing)}")
+        raise InputError(
+            f"a world needs variables, sample and publish; this one lacks {' and '.join(missing)}"
+        )
     return source, None
 
 
@@ -40,5 +42,9 @@ def settings_of(evidence: Evidence, agents: int | None, budget: int | None, alph
     with located("agents"):
         first = Settings.agents if agents is None else whole(agents, 0, MOST_AGENTS // BUDGET_PER_AGENT)
     with located("budget"):
-        most = max(Settings.budget, BUDGET_PER_AGENT * first) if budget is None else whole(budget, 0, MOST_AGENTS)
+        most = (
+            max(Settings.budget, BUDGET_PER_AGENT * first)
+            if budget is None
+            else whole(budget, 0, MOST_AGENTS)
+        )
     return Settings(evidence, first if agents is not None else max(min(first, most // 4), 100), most, alpha)
