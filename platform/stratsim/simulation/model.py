@@ -12,6 +12,7 @@ from stratsim.engine.program import Column, Floats, Program
 from stratsim.errors import InputError
 from stratsim.simulation import custom
 from stratsim.simulation.agent import StrategicAgent
+from stratsim.simulation.outcome import Outcome
 from stratsim.simulation.plan import Plan, Recorder
 from stratsim.simulation.scenario import AnyRule, Scenario
 from stratsim.simulation.statistics import Statistics
@@ -87,6 +88,11 @@ class StrategicModel(mesa.Model):  # type: ignore[misc]
         self._views.pop("outcome", None)
 
     def step(self) -> None:
+        statistics = self.respond().run(self.ids, self.record, self.keep, self._inputs)
+        self.statistics = {rule.name: each for rule, each in zip(self.rules, statistics, strict=True)}
+
+    def respond(self) -> Plan:
+        """The part of a step in which agents choose what to do; nothing is counted or recorded."""
         if not self.rules:
             raise InputError("publish a rule before stepping, as in model.publish(name)")
         self._show(None)
@@ -94,9 +100,17 @@ class StrategicModel(mesa.Model):  # type: ignore[misc]
             plan, self._inputs = self.setting.plan(self.rules), {}
         else:
             plan, self._inputs = self._ask_agents()
-        statistics = plan.run(self.ids, self.record, self.keep, self._inputs)
-        self.statistics = {rule.name: each for rule, each in zip(self.rules, statistics, strict=True)}
         self._show(plan)
+        return plan
+
+    def enter(self, setting: Scenario) -> None:
+        """Go on with the same ids in another scenario, such as that of the next round."""
+        self.setting, self.plan, self._inputs, self._views = setting, None, {}, {}
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        """What followed from each rule in the last step, as expressions for `compute`."""
+        return self.plan.outcomes if self.plan else []
 
     def _show(self, plan: Plan | None) -> None:
         self.plan = plan
@@ -106,7 +120,7 @@ class StrategicModel(mesa.Model):  # type: ignore[misc]
     def _ask_agents(self) -> tuple[Plan, dict[Node, Floats]]:
         behaviour = self.setting.behaviour
         limits = [getattr(action, side) for side in ("low", "high") for action in behaviour.actions]
-        bounds = self._compute([Column(limit) for limit in limits]).reshape(2, -1, len(self.ids))
+        bounds = self.compute([Column(limit) for limit in limits]).reshape(2, -1, len(self.ids))
         responses = [custom.open_response(behaviour, k) for k in range(len(self.rules))]
         inputs: dict[Node, Floats] = {}
         for rule, response in zip(self.rules, responses, strict=True):
@@ -118,8 +132,8 @@ class StrategicModel(mesa.Model):  # type: ignore[misc]
         """One row for each rule of the last step."""
         import pandas as pd
 
-        outcomes = self.plan.outcomes if self.plan else []
-        return pd.DataFrame([summarise(self.setting, o, self.statistics[o.rule.name])[0] for o in outcomes])
+        rows = [summarise(self.setting, o, self.statistics[o.rule.name])[0] for o in self.outcomes]
+        return pd.DataFrame(rows)
 
     def best_response(self, rule: AnyRule, row: int) -> dict[str, float]:
         """The solver's amounts for one agent."""
@@ -129,11 +143,12 @@ class StrategicModel(mesa.Model):  # type: ignore[misc]
         """One agent's "noise", "before", "now", "amounts" or "outcome", or its best response to a rule."""
         if kind not in self._views:
             columns = self._columns(kind)
-            self._views[kind] = list(columns), np.ascontiguousarray(self._compute(list(columns.values())).T)
+            self._views[kind] = list(columns), np.ascontiguousarray(self.compute(list(columns.values())).T)
         names, values = self._views[kind]
         return dict(zip(names, values[row].tolist(), strict=True))
 
-    def _compute(self, columns: list[Column]) -> Floats:
+    def compute(self, columns: list[Column]) -> Floats:
+        """The columns' values, of shape (columns, agents)."""
         bind = self.setting.model.population(self.setting.seed)
         program = Program([Column(*map(bind, column)) for column in columns])
         return program.run(len(self.ids), self.ids.start, self._inputs).columns

@@ -1,0 +1,104 @@
+"""The course of one process: the rule of every round, and whether it settles.
+
+It is worked out on the agents that the decision-maker learns from. The rest of the population cannot change
+it, so their shards then go through the rounds independently of each other.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stratsim.engine.nodes import symbol
+from stratsim.engine.program import Column, Floats
+from stratsim.simulation.scenario import Scenario
+from stratsim.simulation.summary import Row
+from stratsim.strategy.levels import index, level
+from stratsim.strategy.rules import Rule
+from stratsim.study.describe import plain
+from stratsim.study.rounds.retraining import RetrainingModel
+from stratsim.study.rounds.stability import Stability, stability
+
+_REFERENCE_AGENTS = 1000
+_BRANCHES = 4
+_NOISE_MULTIPLE = 3
+
+
+@dataclass(frozen=True)
+class Course:
+    """`rows` has the `rounds` table's columns, for each of the `rules`."""
+
+    rules: list[Rule]
+    rows: list[Row]
+    stability: Stability
+    notes: list[str]
+
+
+def follow_course(scenario: Scenario, rule: str, control: str) -> Course:
+    model = RetrainingModel(scenario, rule, control)
+    dynamics, gauge = model.dynamics, _Gauge(scenario)
+    rules, rows, states, endings = [], [], [], []
+    for _ in range(dynamics.rounds):
+        if model.round == dynamics.rounds - 2 and (dynamics.turnover.fresh or 0 < dynamics.turnover.persist < 1):
+            endings = [gauge.state(_branch(model, history + 1)) for history in range(_BRANCHES)]
+        labelled = model.experience.labelled
+        model.step()
+        rules.append(model.rule)
+        states.append(gauge.state(model))
+        change = float(np.linalg.norm(states[-1] - states[-2])) if len(states) > 1 else None
+        rows.append(_describe(model, labelled) | {"change": change})
+    noise = np.sqrt(2 * np.var([*endings, states[-1]], axis=0, ddof=1).sum()) if endings else 0.0
+    verdict = stability(np.array(states), max(dynamics.tolerance, _NOISE_MULTIPLE * float(noise)))
+    return Course(rules, rows, verdict, list(model.notes))
+
+
+def _branch(model: RetrainingModel, history: int) -> RetrainingModel:
+    """The model two rounds on, had other people applied. Branches differ by sampling noise alone."""
+    branch = RetrainingModel(model.origin, model.experience.draft.name, model.control)
+    branch.round, branch.changes, branch.experience = model.round, model.changes, model.experience
+    branch.history = history
+    branch.step()
+    branch.step()
+    return branch
+
+
+def _describe(model: RetrainingModel, labelled: int) -> Row:
+    rule, label = model.rule, model.setting.target
+    threshold = rule.threshold.value if rule.threshold is not None and rule.threshold.is_constant else None
+    return {
+        "score": rule.text or plain(rule.score),
+        "threshold": threshold,
+        "label_mean": float(_means(model, [label.name])[0]),
+        "labelled": labelled,
+        **{key: rule.training.get(key) for key in ("loss", "accuracy")},
+        **{f"weight_{term}": weight for term, weight in rule.weights.items()},
+    }
+
+
+def _means(model: RetrainingModel, variables: list[str]) -> Floats:
+    """Each variable's mean after the response."""
+    outcome = model.outcomes[0]
+    nodes = [symbol(name) for name in variables]
+    columns = [Column(outcome.later(node), outcome.response.candidates, node) for node in nodes]
+    return np.asarray(model.compute(columns).mean(axis=1))
+
+
+class _Gauge:
+    """A round's state as a point, so that distances are in standard deviations.
+
+    Its coordinates are how the rule treats a fixed set of people, whose distance is the root mean square
+    change in score less threshold, and the mean of each variable that the actions can change.
+    """
+
+    def __init__(self, scenario: Scenario) -> None:
+        self._scenario = scenario
+        self._changing = scenario.model.descendants(n for a in scenario.behaviour.actions for n in a.moves)
+        self._units = np.array([scenario.model.spreads[name] or 1 for name in self._changing])
+        self._first_spread = 0.0
+
+    def state(self, model: RetrainingModel) -> Floats:
+        rule, scenario = model.rule, self._scenario
+        scores, levels = scenario.model.sample([index(rule), level(rule)], _REFERENCE_AGENTS, scenario.seed)
+        self._first_spread = self._first_spread or float(scores.std())
+        spread = self._first_spread if rule.threshold is None else scores.std()  # a threshold has no scale
+        margins = np.nan_to_num((scores - levels) / (spread or 1), posinf=0, neginf=0)
+        return np.append(margins / np.sqrt(_REFERENCE_AGENTS), _means(model, self._changing) / self._units)
