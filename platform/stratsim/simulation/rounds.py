@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -48,17 +49,14 @@ class RoundsModel(StrategicModel):
     def open_round(self) -> None:
         self.round += 1
         if self.turnover.fresh:
-            self._meet(_Cohort(self.origin.model, self._key))
+            self.enter(_cohort(self.origin, self._key))
         elif self.changes:
             self._lapse()
-            self._meet(_changed(self.origin, self._kept()))
+            self.enter(_peopled(self.origin, _changed(self.origin, self._kept())))
 
     @property
     def _key(self) -> int:
         return self.round + (self.history << 32)
-
-    def _meet(self, people: Model) -> None:
-        self.enter(replace(self.origin, model=people, label=replace(self.origin.target, model=people)))
 
     def _lapse(self) -> None:
         if self.turnover.persist < 1:
@@ -88,6 +86,16 @@ class RoundsModel(StrategicModel):
                 ]
         values = self.compute([column for pair in columns.values() for column in pair])
         return dict(zip(columns, np.reshape(values, (-1, 2, len(self.ids))), strict=True))
+
+
+def _peopled(scenario: Scenario, people: Model) -> Scenario:
+    return replace(scenario, model=people, label=replace(scenario.target, model=people))
+
+
+@lru_cache(maxsize=64)
+def _cohort(scenario: Scenario, key: int) -> Scenario:
+    """Kept, with its compiled plans, for the next shard."""
+    return _peopled(scenario, _Cohort(scenario.model, key))
 
 
 class _Cohort(Model):

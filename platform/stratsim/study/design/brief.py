@@ -5,11 +5,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from stratsim.engine.nodes import Node, as_node, symbol
+from stratsim.engine.nodes import Node
 from stratsim.engine.parser import Scope
 from stratsim.errors import InputError
 from stratsim.scenario.actions import price
-from stratsim.scenario.fields import Section, expression
+from stratsim.scenario.build import scope_of
+from stratsim.scenario.fields import Section
 from stratsim.simulation.scenario import Scenario
 from stratsim.strategy.rules import Rule
 from stratsim.study.design.family import Family
@@ -62,9 +63,9 @@ class Brief:
     settings: Mapping[str, Any]
 
 
-def read_brief(scenario: Scenario) -> Brief:
-    section = Section(scenario.spec).section("design", _KEYS)
-    scope = _scope(scenario)
+def read_brief(scenario: Scenario, replaced: Mapping[str, Any] | None = None) -> Brief:
+    section = Section({**Section(scenario.spec).section("design").values, **(replaced or {})}, "design", _KEYS)
+    scope = scope_of(scenario)
     if not scenario.behaviour.actions:
         raise InputError("[actions] is missing or empty, so no rule can change anything; add an action")
     objective = section.choice("objective", OBJECTIVES, "improvement")
@@ -86,26 +87,21 @@ def read_brief(scenario: Scenario) -> Brief:
         reward = _reward(section, scenario, scope, name if name in alike else None)
         family = Linear(scenario, features, _signs(section, features), reward, kind == "threshold", current)
         settings |= {"features": ", ".join(features), "reward": reward[1]}
-    effort, alpha = _within(section, "effort", scope, 1, 0.1, 100), _within(section, "alpha", scope, 0.001, 1e-12, 0.2)
+    effort, alpha = section.within("effort", scope, 1, 0.1, 100), section.within("alpha", scope, 0.001, 1e-12, 0.2)
     agents = section.whole("agents", 0, 1, 2**60) if "agents" in section else None
     settings |= {"effort": effort, "alpha": alpha}
     return Brief(family, goal, current, section.flag("frontier", True), effort, alpha, agents, settings)
 
 
-def _scope(scenario: Scenario) -> Scope:
-    variables = scenario.model.variables
-    known = {name: as_node(value) for name, value in scenario.parameters.items()}
-    return Scope(
-        known | {name: symbol(name) for name in variables},
-        categories={name: variable.categories for name, variable in variables.items()},
-    )
+def worlds(scenario):
+    return {"base": scenario}
 
 
-def _within(section: Section, key: str, scope: Scope, default: float, low: float, high: float) -> float:
-    value = section.number(key, scope, default)
-    if not low <= value <= high:
-        raise InputError(f"{section.key(key)} must lie between {low:g} and {high:g}, not {value:g}")
-    return value
+def rivals(scenario: Scenario, goal: Goal) -> dict[str, Scenario]:
+    """The models in which a rule must do well, by the name of their variant; or only the scenario itself."""
+    if not goal.variants:
+        return {"": scenario}
+    return {name: world for name, world in worlds(scenario).items() if name in goal.variants}
 
 
 def _kind(scenario: Scenario, rule: str) -> str:
@@ -212,7 +208,7 @@ def _ratios(metric: str, bounds: Section, scenario: Scenario, scope: Scope) -> l
         return []
     if not groups:
         raise InputError(f'{bounds.key("ratio")} compares groups; name their variable, as in by = "region"')
-    ratio = _within(bounds, "ratio", scope, 0, 0.001, 0.999)
+    ratio = bounds.within("ratio", scope, 0, 0.001, 0.999)
     return [Limit(metric, ratio, group=group) for group in groups]
 
 

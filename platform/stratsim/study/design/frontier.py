@@ -14,15 +14,13 @@ from stratsim.study.design.search import Merit, Searcher, ask
 
 MOST_RULES = 9
 _BETWEEN = (0.25, 0.5, 0.75)
-_SCREENED = 48
 _STAGE = 4
 
 
 def frontier(searcher: Searcher, best: Trial, correlate: bool) -> list[Floats]:
     """Points along the frontier: its two ends are searched for first, then places between them."""
-    earlier = [trial for trial in searcher.trials if not trial.error]
-    known = earlier[:: math.ceil(len(earlier) / _SCREENED)] + spread(_undominated(earlier), MOST_RULES)
-    points = np.unique([best.point, *searcher.family.known, *(trial.point for trial in known)], axis=0)
+    known = _spread(_undominated(searcher.trials), MOST_RULES)
+    points = np.unique([best.point, *searcher.starts, *(trial.point for trial in known)], axis=0)
     run = partial(searcher.run, agents=searcher.sample // (2 if correlate else 1), stage=_STAGE, correlate=correlate)
     before = len(searcher.trials)
     trials = run(ask(points))
@@ -32,7 +30,7 @@ def frontier(searcher: Searcher, best: Trial, correlate: bool) -> list[Floats]:
     front = _undominated(searcher.trials[before:])
     if len(front) > 1:
         run(together([_fill(searcher, front, share) for share in _BETWEEN]))
-    return [trial.point for trial in spread(_undominated(searcher.trials[before:]), MOST_RULES)]
+    return [trial.point for trial in _spread(_undominated(searcher.trials[before:]), MOST_RULES)]
 
 
 def _fill(searcher: Searcher, front: Sequence[Trial], share: float) -> Search[Trial, list[Trial]]:
@@ -63,7 +61,7 @@ def _undominated(trials: Sequence[Trial]) -> list[Trial]:
     return [allowed[k] for k in undominated([(trial.accuracy, trial.improvement) for trial in allowed])]
 
 
-def spread(front: Sequence[Trial], count: int) -> list[Trial]:
+def _spread(front: Sequence[Trial], count: int) -> list[Trial]:
     """At most `count` of a frontier's trials, evenly spaced along it."""
     if len(front) < 2:
         return list(front)

@@ -12,21 +12,22 @@ from stratsim.causal.model import Model, Variable
 from stratsim.cluster.pool import Pool
 from stratsim.engine.algebra import names
 from stratsim.engine.nodes import amount, apply
-from stratsim.engine.program import Floats
+from stratsim.engine.program import Column, Floats
 from stratsim.errors import InputError
 from stratsim.simulation.model import StrategicModel
 from stratsim.simulation.outcome import Label
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.summary import Row, summarise
 from stratsim.strategy.rules import Rule
-from stratsim.study.design.brief import Goal
+from stratsim.study.design.brief import Goal, rivals
 from stratsim.study.design.family import Candidate, Family
 from stratsim.study.design.limits import Figure, figure
 
 CAUTION = 2.0
 """By how many standard errors a candidate must keep a limit, so that it keeps it on other agents too."""
 _CANDIDATES_PER_UNIT = 8
-_CORRELATION_AGENTS = 20_000
+_CORRELATION_AGENTS = 100_000
+_WORST = Figure(-math.inf)
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,11 @@ class Trial:
     """How the rule at `point` did, in the worst of the variants. `error` says why it could not be tried."""
 
     point: Floats
-    value: Figure = Figure(-math.inf)
+    value: Figure = _WORST
     violation: float = math.inf
     improvement: float = -math.inf
     accuracy: float = -math.inf
+    moved: bool = False
     error: str = ""
 
 
@@ -83,7 +85,7 @@ class Judge:
     def _trial(self, point: Floats, by_world: Sequence[list[Row]]) -> Trial:
         def worst(metric: str) -> Figure:
             figures = [figure(rows[0], metric) for rows in by_world]
-            return min(Figure(-math.inf) if math.isnan(each.value) else each for each in figures)
+            return min(_WORST if math.isnan(each.value) else each for each in figures)
 
         return Trial(
             self.family.tidy(point),
@@ -91,6 +93,7 @@ class Judge:
             sum(limit.violation(rows, CAUTION) for limit in self.goal.limits for rows in by_world),
             worst("improvement").value,
             worst("correlation" if self.correlate else "accuracy_after").value,
+            any(rows[0]["moved"] for rows in by_world),
         )
 
 
@@ -103,16 +106,13 @@ def correlations(scenario: Scenario, rules: Sequence[Rule], agents: range) -> li
     model.publish(*rules)
     model.respond()
     label = scenario.target.sign * scenario.target.node
-    columns = [column for o in model.outcomes for column in (o.final_score, o.final(label))]
+    columns = [
+        Column(after, outcome.response.candidates, before)
+        for outcome in model.outcomes
+        for after, before in [(outcome.score, outcome.rule.score), (outcome.later(label), label)]
+    ]
     pairs = model.compute(columns).reshape(len(rules), 2, -1)
     return [float(np.corrcoef(pair)[0, 1]) if np.ptp(pair, axis=1).all() else 0.0 for pair in pairs]
-
-
-def rivals(scenario: Scenario, goal: Goal) -> dict[str, Scenario]:
-    """The models in which a rule must do well, by the name of their variant; or only the scenario itself."""
-    if not goal.variants:
-        return {"": scenario}
-    return {name: world for name, world in worlds(scenario).items() if name in goal.variants}
 
 
 @lru_cache(maxsize=4)

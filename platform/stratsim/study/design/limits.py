@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from stratsim.incentives.confirm import Z_95
 from stratsim.simulation.summary import Row
 
 SHARES = ("accepted_before", "accepted_after", "moved", "improved", "gamed", "harmed", "fell_short")
@@ -22,7 +23,7 @@ def figure(row: Row, metric: str) -> Figure:
     if value is None:
         return Figure()
     if row.get(f"{metric}_low") is not None:
-        return Figure(value, (row[f"{metric}_high"] - row[f"{metric}_low"]) / 3.92)
+        return Figure(value, (row[f"{metric}_high"] - row[f"{metric}_low"]) / (2 * Z_95))
     if metric in SHARES:
         return Figure(value, math.sqrt(max(value * (1 - value), 0) / row["agents"]))
     # Only movers pay; what they pay is taken to vary by as much as its mean.
@@ -49,6 +50,10 @@ class Limit:
         if self.group is None:
             return figure(rows[0], self.metric)
         return _ratio([figure(row, self.metric) for row in rows[1:] if row["group"] == self.group])
+
+    def holds(self, rows: Sequence[Row]) -> bool:
+        """Whether the metric's 95% interval reaches the allowed range."""
+        return not self.violation(rows, -Z_95)
 
     def violation(self, rows: Sequence[Row], caution: float) -> float:
         """How far outside the limit the rule is, relative to the limit, which is first drawn in by `caution`

@@ -6,7 +6,6 @@ from its parents. So a zero weight stays exactly zero while the others are tuned
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import product
 from statistics import NormalDist
 from typing import Any
@@ -20,7 +19,9 @@ from stratsim.engine.parser import quote
 from stratsim.engine.program import Floats
 from stratsim.errors import InputError
 from stratsim.simulation.scenario import Scenario
+from stratsim.strategy.levels import at_level, index
 from stratsim.strategy.rules import Rule
+from stratsim.study.describe import plain
 from stratsim.study.design.family import DESIGNED, Candidate, changed
 from stratsim.study.design.reach import affordable_changes, reach
 
@@ -123,17 +124,14 @@ class Thresholds:
 
     def __init__(self, scenario: Scenario, rule: Rule) -> None:
         self._scenario, self._rule = scenario, rule
-        index = _index(rule)
-        self._scores = _pilot(scenario, [index])[0]
-        self._reach = reach(affordable_changes(scenario, [index], rule.reward), np.ones(1))
+        self._scores = _pilot(scenario, [index(rule)])[0]
+        self._reach = reach(affordable_changes(scenario, [index(rule)], rule.reward), np.ones(1))
 
     def candidate(self, point: Floats) -> Candidate:
-        level = threshold(self._scores, self._reach, point[0])
-        if self._rule.score.op == "sigmoid":
-            level = (1 + math.tanh(level / 2)) / 2
+        rule = at_level(self._rule, threshold(self._scores, self._reach, point[0]))
         declared = self._scenario.spec["rules"][self._rule.name]
-        table = {key: value for key, value in declared.items() if key != "accept"} | {"threshold": level}
-        return Candidate(self._scenario, replace(self._rule, threshold=as_node(level)), table)
+        table = {key: value for key, value in declared.items() if key != "accept"} 
+        return Candidate(self._scenario, rule, table | {"threshold": plain(rule.threshold)})
 
     def starts(self, rng: np.random.Generator) -> Floats:
         return np.linspace(-5, 5, 31)[:, None]
@@ -172,13 +170,9 @@ def _pilot(scenario: Scenario, nodes: Sequence[Node]) -> Floats:
     return np.nan_to_num(values, posinf=0, neginf=0)  # judging the first rule names what is not finite
 
 
-def _index(rule: Rule) -> Node:
-    return rule.score.args[0] if rule.score.op == "sigmoid" else rule.score
-
-
 def _weights(rule: Rule, terms: Sequence[Node]) -> Floats:
     """A rule's weights on the terms, so far as it is linear in them."""
-    found = slopes(_index(rule), set(terms)) or {}
+    found = slopes(index(rule), set(terms)) or {}
     return np.array([found[t].value if t in found and found[t].is_constant else 0.0 for t in terms])
 
 

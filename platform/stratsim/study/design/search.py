@@ -45,6 +45,7 @@ class Searcher:
     pool: Pool
     effort: float
     seed: int
+    advance: Callable[[int], object]
     trials: list[Trial] = field(default_factory=list)
 
     @cached_property
@@ -63,13 +64,13 @@ class Searcher:
                 return sample_size(self.family.candidate(point))
         return SEARCHED_AGENTS
 
-    def best(self) -> Trial:
+    def best(self, starts: int = _STARTS) -> Trial:
         rank = self.ranking(value)
         screened = sorted(self.run(ask(self.starts), self.sample, stage=0), key=rank)
         if screened[0].error:
             raise InputError(screened[0].error)
         agents = self._enough(screened[0])
-        ascents = [self.ascend(start.point, value, 12, 1.0) for start in _unlike(screened, self._scaled(_STARTS))]
+        ascents = [self.ascend(start.point, value, 12, 1.0) for start in _unlike(screened, self._scaled(starts))]
         leader = min((trials[0] for trials in self.run(together(ascents), agents, stage=1)), key=rank)
         refined = self.run(self.ascend(leader.point, value, 24, 0.4), 4 * agents, stage=2)
         finalists = np.array([trial.point for trial in [*refined[:7], leader]])
@@ -82,6 +83,7 @@ class Searcher:
         def recorded(points: Floats) -> list[Trial]:
             trials = judge(points)
             self.trials += trials
+            self.advance(len(trials))
             return trials
 
         return drive(search, recorded)

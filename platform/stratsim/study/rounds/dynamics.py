@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from stratsim.errors import InputError
+from stratsim.scenario.build import scope_of
 from stratsim.scenario.fields import Section
 from stratsim.simulation.prepare import TRAINING_AGENTS
 from stratsim.simulation.rounds import Turnover
 from stratsim.simulation.scenario import Scenario
-from stratsim.study.design.brief import scope_of
 
 RETRAINED, FROZEN, UNRESPONSIVE = "retrained", "frozen rule", "nobody responds"
 MAX_ROUNDS = 1000

@@ -1,0 +1,92 @@
+"""Tries the rules that a search chose on agents that it never saw. Only these figures are reported."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from stratsim.incentives.confirm import significant
+from stratsim.simulation.scenario import Scenario
+from stratsim.simulation.summary import Row
+from stratsim.study.conclude import Conclusion, conclude
+from stratsim.study.design.brief import Brief, Goal, rivals
+from stratsim.study.design.family import Candidate
+from stratsim.study.design.judge import correlations
+from stratsim.study.design.limits import Figure, Limit, figure
+from stratsim.study.design.search import COMPILED_AGENTS, EXACT_AGENTS, SEARCHED_AGENTS, sample_size
+from stratsim.study.evaluate import Evaluator
+
+_AGENTS = {COMPILED_AGENTS: 4_000_000, EXACT_AGENTS: 500_000, SEARCHED_AGENTS: 50_000}
+_TABLE_AGENTS = 200_000
+
+
+@dataclass
+class Entry:
+    """A candidate, why it is in the comparison, and in each variant its summary rows and what a run stores."""
+
+    role: str
+    candidate: Candidate
+    rows: dict[str, list[Row]] = field(default_factory=dict)
+    stored: Conclusion = field(default_factory=Conclusion)
+
+    @property
+    def name(self) -> str:
+        return self.candidate.rule.name
+
+    def worst(self, metric: str) -> Row:
+        """The summary row of the variant in which the metric is lowest."""
+        return min((rows[0] for rows in self.rows.values()), key=lambda row: figure(row, metric))
+
+    def figure(self, metric: str) -> Figure:
+        return figure(self.worst(metric), metric)
+
+    def keeps(self, limit: Limit) -> bool:
+        return all(map(limit.holds, self.rows.values()))
+
+    def is_feasible(self, goal: Goal) -> bool:
+        return all(map(self.keeps, goal.limits))
+
+
+def default_agents(scenario: Scenario, entries: Sequence[Entry]) -> int:
+    """Enough for a few tenths of a percent, if the solver is fast. A table's rows say little more than once."""
+    most = _AGENTS[min(sample_size(entry.candidate) for entry in entries)]
+    return min(most, max(scenario.agents, _TABLE_AGENTS)) if scenario.model.table else most
+
+
+def confirm(entries: Sequence[Entry], goal: Goal, agents: int, correlate: bool, bench: Evaluator) -> None:
+    """Fill in the entries, on the scenario's own agents: the same ones that `stratsim run` would use."""
+    groups = tuple(limit.group for limit in goal.limits if limit.group)
+    for scenario in dict.fromkeys(entry.candidate.scenario for entry in entries):
+        own = {entry.name: entry for entry in entries if entry.candidate.scenario is scenario}
+        for variant, world in rivals(scenario, goal).items():
+            world = replace(world, agents=agents, groups=tuple(dict.fromkeys(world.groups + groups)))
+            _try(own, variant, world, correlate, bench)
+
+
+def _try(entries: Mapping[str, Entry], variant: str, world: Scenario, correlate: bool, bench: Evaluator) -> None:
+    rules = tuple(entry.candidate.rule for entry in entries.values())
+    tried = zip(world.plan(rules).outcomes, bench.evaluate(world, rules), strict=True)
+    agreement = iter(correlations(world, rules, range(world.agents)) if correlate else ())
+    for outcome, statistics in tried:
+        entry, key = entries[outcome.rule.name], {"variant": variant} if variant else {}
+        stored = conclude(world, [outcome], [statistics], key, explained=entry.role == "designed")
+        entry.rows[variant] = [*stored.tables["summary"], *stored.tables["by_group"]]
+        if correlate:
+            entry.rows[variant][0]["correlation"] = next(agreement)
+        entry.stored += stored
+
+
+def is_found(designed: Entry, current: Entry | None, brief: Brief, material: float) -> bool:
+    """Whether the rule keeps the limits and does better than the bar, at a risk of `alpha`.
+
+    The bar for I(f) is `material`. For another objective it is the current rule, if that keeps the limits.
+    """
+    goal = brief.goal
+    if not designed.is_feasible(goal):
+        return False
+    if goal.metric == "improvement":
+        everyone = [rows[0] for rows in designed.rows.values()]
+        return all(significant(r["improvement"], r["improvement_se"], brief.alpha, material) for r in everyone)
+    if current is None or not current.is_feasible(goal) or math.isnan(current.figure(goal.metric).value):
+        return True
+    new, old = designed.figure(goal.metric), current.figure(goal.metric)
+    return significant(new.value, math.hypot(new.se, old.se), brief.alpha, old.value)
