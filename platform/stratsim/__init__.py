@@ -18,14 +18,20 @@ if TYPE_CHECKING:
     from stratsim.simulation.agent import StrategicAgent as StrategicAgent
     from stratsim.simulation.model import StrategicModel as StrategicModel
     from stratsim.simulation.scenario import Scenario as Scenario
+    from stratsim.study.design.design import design as design
+    from stratsim.study.instruments import estimate_effects as estimate_effects
+    from stratsim.study.rounds.retraining import RetrainingModel as RetrainingModel
     from stratsim.study.run import run as run
 
 _HOMES = {
     "Results": "results.results",
+    "RetrainingModel": "study.rounds.retraining",
     "Scenario": "simulation.scenario",
     "StrategicAgent": "simulation.agent",
     "StrategicModel": "simulation.model",
     "build": "scenario.build",
+    "design": "study.design.design",
+    "estimate_effects": "study.instruments",
     "load": "scenario.load",
     "read": "results.results",
     "run": "study.run",

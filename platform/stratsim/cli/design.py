@@ -25,6 +25,8 @@ def handle(arguments: argparse.Namespace) -> int:
         print(result)
         return 0
     answer = {name: getattr(result, name) for name in ("found", "improvement", "rule", "values", "toml")}
-    print_json(answer | {name: result.records(name) for name in ("summary", "frontier")} | {"out": result.location})
+    print_json(
+        answer | {name: result.records(name) for name in ("summary", "frontier")} | {"out": result.location}
+    )
     sys.stderr.writelines(f"Note: {note}\n" for note in result.notes)
     return 0

@@ -56,7 +56,13 @@ class Design(Results):
         measure = self.manifest["accuracy"]
         accuracy = share if measure == "accuracy_after" else number
         cells = [
-            [r["rule"], signed(r["improvement"]), interval(r), accuracy(r["accuracy"]), share(r["accepted_after"])]
+            [
+                r["rule"],
+                signed(r["improvement"]),
+                interval(r),
+                accuracy(r["accuracy"]),
+                share(r["accepted_after"]),
+            ]
             for r in rows
         ]
         table = text_table(["rule", "I(f)", "95% interval", _ACCURACY[measure], "accepted"], cells)

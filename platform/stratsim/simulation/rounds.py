@@ -34,7 +34,9 @@ class RoundsModel(StrategicModel):
     """Each step is a round under the published rule. Rounds count from 1, and `scenario` has the people of
     round 0, before any rule. Another `history` gives other cohorts and other luck from the same start."""
 
-    def __init__(self, scenario: Scenario, turnover: Turnover, agents: int | None = None, **options: Any) -> None:
+    def __init__(
+        self, scenario: Scenario, turnover: Turnover, agents: int | None = None, **options: Any
+    ) -> None:
         super().__init__(scenario, agents, **options)
         self.origin, self.turnover = self.setting, turnover
         self.round, self.history = 0, 0
@@ -82,7 +84,11 @@ class RoundsModel(StrategicModel):
                 held = where(move.made, outcome.after.get(name, value), value)
                 columns[name] = [
                     Column(maximum(made, move.made), response.candidates, made),
-                    Column(held if behaviour.intervention == "set" else value + move.size, response.candidates, value),
+                    Column(
+                        held if behaviour.intervention == "set" else value + move.size,
+                        response.candidates,
+                        value,
+                    ),
                 ]
         values = self.compute([column for pair in columns.values() for column in pair])
         return dict(zip(columns, np.reshape(values, (-1, 2, len(self.ids))), strict=True))

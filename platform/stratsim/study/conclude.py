@@ -13,6 +13,7 @@ from stratsim.simulation.summary import Row, samples, summarise
 from stratsim.study.describe import describe_rule
 from stratsim.study.evaluate import Evaluator
 from stratsim.study.notes import explain
+from stratsim.study.rounds.dynamics import read_dynamics
 
 
 @dataclass
@@ -49,6 +50,10 @@ class Conclusion:
 
 def play(scenario: Scenario, bench: Evaluator) -> Conclusion:
     """All that a run does for one setting, on the driver or on a worker."""
+    if "dynamics" in scenario.spec:
+        from stratsim.study.rounds.play import play_rounds
+
+        return play_rounds(scenario, bench)
     outcomes = published(scenario)
     statistics = bench.evaluate(scenario, [outcome.rule for outcome in outcomes])
     return conclude(scenario, outcomes, statistics)
@@ -56,7 +61,11 @@ def play(scenario: Scenario, bench: Evaluator) -> Conclusion:
 
 def repeats(scenario: Scenario) -> int:
     """How many times `play` goes through the agents."""
-    return 1
+    if "dynamics" not in scenario.spec:
+        return 1
+    with located(scenario.source):
+        dynamics = read_dynamics(scenario)
+    return dynamics.rounds * len(dynamics.processes)
 
 
 def published(scenario: Scenario) -> list[Outcome]:
@@ -72,14 +81,15 @@ def conclude(
     outcomes: Sequence[Outcome],
     statistics: Sequence[Statistics],
     key: Mapping[str, Any] | None = None,
+    explained: bool = True,
 ) -> Conclusion:
     general = Conclusion(notes=[*scenario.notes, *scenario.preparer.notes])
     with located(scenario.source):
-        cases = [_case(scenario, *each) for each in zip(outcomes, statistics, strict=True)]
+        cases = [_case(scenario, *each, explained) for each in zip(outcomes, statistics, strict=True)]
     return Conclusion.joined([general, *cases]).keyed(key or {})
 
 
-def _case(scenario: Scenario, outcome: Outcome, statistics: Statistics) -> Conclusion:
+def _case(scenario: Scenario, outcome: Outcome, statistics: Statistics, explained: bool) -> Conclusion:
     doubt = fit_doubt(scenario, outcome.rule)
     row, *by_group = summarise(scenario, outcome, statistics, doubt.variance if doubt else None)
     counts, sums = statistics.batches
@@ -87,4 +97,6 @@ def _case(scenario: Scenario, outcome: Outcome, statistics: Statistics) -> Concl
     batches["information"] = next(samples(scenario, statistics))[1].information
     batches |= {"fit_draws": doubt.draws} if doubt else {}
     tables = {"summary": [row], "by_group": by_group, "statistics": [batches]}
-    return Conclusion(tables, [describe_rule(outcome)], list(explain(scenario, outcome, row)))
+    return Conclusion(
+        tables, [describe_rule(outcome)], list(explain(scenario, outcome, row) if explained else ())
+    )

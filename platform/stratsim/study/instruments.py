@@ -41,14 +41,19 @@ def estimate_effects(
 
     features, instruments = list(dict.fromkeys(features)), list(dict.fromkeys(instruments))
     if not 0 < len(features) <= len(instruments):
-        raise InputError(f"give at least one instrument for each of the {len(features)} features, and one feature")
+        raise InputError(
+            f"give at least one instrument for each of the {len(features)} features, and one feature"
+        )
     blocks = _blocks(data, features, instruments, label, rule, keys)
     x, z = slice(1, 1 + len(features)), slice(1 + len(features), None)
     count, centre, covariance = _moments(blocks())
     spread = np.sqrt(np.diag(covariance))
     first_stage = _solve(covariance[z, z], covariance[z, x], spread[z], "instruments")
     rows = []
-    for method, mix in [("least squares", np.eye(len(centre))[:, x]), ("instruments", np.eye(len(centre))[:, z] @ first_stage)]:
+    for method, mix in [
+        ("least squares", np.eye(len(centre))[:, x]),
+        ("instruments", np.eye(len(centre))[:, z] @ first_stage),
+    ]:
         inverse = _solve(mix.T @ covariance[:, x], np.eye(len(features)), spread[x], "features")
         effects = inverse @ mix.T @ covariance[:, 0]
         scores = (_scores(block - centre, mix, effects, x) for block in blocks())
@@ -57,7 +62,9 @@ def estimate_effects(
     table = pd.concat(rows, ignore_index=True)
     strength = _strength(covariance[x, x], covariance[x, z] @ first_stage, count, len(instruments))
     if weak := [name for name, each in zip(features, strength, strict=True) if each < WEAK_F]:
-        warnings.warn(f"the instruments hardly move {listed(weak)} on its own; do not trust the estimates", stacklevel=2)
+        warnings.warn(
+            f"the instruments hardly move {listed(weak)} on its own; do not trust the estimates", stacklevel=2
+        )
     return table.assign(
         low=table.effect - Z_95 * table.se,
         high=table.effect + Z_95 * table.se,
@@ -84,15 +91,22 @@ def _blocks(
     for name in {*features, *instruments, *filter(None, [label])} - set(names["before"]):
         raise unknown("variable", name, names["before"])
     read = next(each["features"] for each in data.records("rules") if each["rule"] == case["rule"])
-    columns = [names["seen" if name in read else "after"][name] for name in (label or data.manifest["label"], *features)]
+    columns = [
+        names["seen" if name in read else "after"][name]
+        for name in (label or data.manifest["label"], *features)
+    ]
     columns += [columns[1 + features.index(n)] if n in features else names["before"][n] for n in instruments]
-    return lambda: (_numbers(each, columns) for each in data.batches(rule, list(dict.fromkeys(columns)), **keys))
+    return lambda: (
+        _numbers(each, columns) for each in data.batches(rule, list(dict.fromkeys(columns)), **keys)
+    )
 
 
 def _numbers(frame: "DataFrame", columns: Sequence[str]) -> Floats:
     for name in columns:
         if frame[name].dtype.kind not in "biuf" or not np.isfinite(frame[name].to_numpy(float)).all():
-            raise InputError(f"{name} must be a number in every row; code categories as 0 and 1, and drop gaps")
+            raise InputError(
+                f"{name} must be a number in every row; code categories as 0 and 1, and drop gaps"
+            )
     return np.asarray(frame[columns].to_numpy(float))
 
 

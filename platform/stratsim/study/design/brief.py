@@ -9,8 +9,9 @@ from stratsim.engine.nodes import Node
 from stratsim.engine.parser import Scope
 from stratsim.errors import InputError
 from stratsim.scenario.actions import price
-from stratsim.scenario.build import scope_of
 from stratsim.scenario.fields import Section
+from stratsim.scenario.options import Options
+from stratsim.scenario.variants import variants
 from stratsim.simulation.scenario import Scenario
 from stratsim.strategy.rules import Rule
 from stratsim.study.design.family import Family
@@ -64,8 +65,8 @@ class Brief:
 
 
 def read_brief(scenario: Scenario, replaced: Mapping[str, Any] | None = None) -> Brief:
-    section = Section({**Section(scenario.spec).section("design").values, **(replaced or {})}, "design", _KEYS)
-    scope = scope_of(scenario)
+    section = Options(scenario, "design", _KEYS, replaced)
+    scope = section.scope
     if not scenario.behaviour.actions:
         raise InputError("[actions] is missing or empty, so no rule can change anything; add an action")
     objective = section.choice("objective", OBJECTIVES, "improvement")
@@ -87,21 +88,17 @@ def read_brief(scenario: Scenario, replaced: Mapping[str, Any] | None = None) ->
         reward = _reward(section, scenario, scope, name if name in alike else None)
         family = Linear(scenario, features, _signs(section, features), reward, kind == "threshold", current)
         settings |= {"features": ", ".join(features), "reward": reward[1]}
-    effort, alpha = section.within("effort", scope, 1, 0.1, 100), section.within("alpha", scope, 0.001, 1e-12, 0.2)
-    agents = section.whole("agents", 0, 1, 2**60) if "agents" in section else None
+    effort, alpha = section.within("effort", 1, 0.1, 100), section.within("alpha", 0.001, 1e-12, 0.2)
+    agents = section.count("agents", 0, 2**53) if "agents" in section else None
     settings |= {"effort": effort, "alpha": alpha}
     return Brief(family, goal, current, section.flag("frontier", True), effort, alpha, agents, settings)
-
-
-def worlds(scenario):
-    return {"base": scenario}
 
 
 def rivals(scenario: Scenario, goal: Goal) -> dict[str, Scenario]:
     """The models in which a rule must do well, by the name of their variant; or only the scenario itself."""
     if not goal.variants:
         return {"": scenario}
-    return {name: world for name, world in worlds(scenario).items() if name in goal.variants}
+    return {name: world for name, world in variants(scenario).items() if name in goal.variants}
 
 
 def _kind(scenario: Scenario, rule: str) -> str:
@@ -170,7 +167,9 @@ def _range(listed: Section, name: str, scope: Scope) -> Range:
         given = {"min": given[0], "max": given[1]}
     if isinstance(given, Mapping):
         bounds = Section(given, listed.key(name), ("min", "max", "step"))
-        span = Range(bounds.number("min", scope), bounds.number("max", scope), bounds.number("step", scope, 0))
+        span = Range(
+            bounds.number("min", scope), bounds.number("max", scope), bounds.number("step", scope, 0)
+        )
         if 0 < span.high - span.low < math.inf and 0 <= span.step <= span.high - span.low:
             return span
     raise InputError(
@@ -208,14 +207,16 @@ def _ratios(metric: str, bounds: Section, scenario: Scenario, scope: Scope) -> l
         return []
     if not groups:
         raise InputError(f'{bounds.key("ratio")} compares groups; name their variable, as in by = "region"')
-    ratio = bounds.within("ratio", scope, 0, 0.001, 0.999)
+    if not 0 < (ratio := bounds.number("ratio", scope)) < 1:
+        raise InputError(
+            f"{bounds.key('ratio')} is the lowest group's figure over the highest's, such as 0.8"
+        )
     return [Limit(metric, ratio, group=group) for group in groups]
 
 
 def _variants(section: Section, scenario: Scenario) -> tuple[str, ...]:
-    known = list(worlds(scenario))
-    if not isinstance(section.get("variants", False), bool):
-        return section.names("variants", known, "variant")
-    if section.get("variants") and not scenario.spec.get("variants"):
+    if section.get("variants", False) is False:
+        return ()
+    if not (known := list(variants(scenario))):
         raise InputError(f"{section.key('variants')}: the scenario has no [variants.NAME] to guard against")
-    return tuple(known) if section.get("variants") else ()
+    return tuple(known) if section.get("variants") is True else section.names("variants", known, "variant")

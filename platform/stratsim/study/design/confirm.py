@@ -62,7 +62,9 @@ def confirm(entries: Sequence[Entry], goal: Goal, agents: int, correlate: bool, 
             _try(own, variant, world, correlate, bench)
 
 
-def _try(entries: Mapping[str, Entry], variant: str, world: Scenario, correlate: bool, bench: Evaluator) -> None:
+def _try(
+    entries: Mapping[str, Entry], variant: str, world: Scenario, correlate: bool, bench: Evaluator
+) -> None:
     rules = tuple(entry.candidate.rule for entry in entries.values())
     tried = zip(world.plan(rules).outcomes, bench.evaluate(world, rules), strict=True)
     agreement = iter(correlations(world, rules, range(world.agents)) if correlate else ())
@@ -85,7 +87,9 @@ def is_found(designed: Entry, current: Entry | None, brief: Brief, material: flo
         return False
     if goal.metric == "improvement":
         everyone = [rows[0] for rows in designed.rows.values()]
-        return all(significant(r["improvement"], r["improvement_se"], brief.alpha, material) for r in everyone)
+        return all(
+            significant(r["improvement"], r["improvement_se"], brief.alpha, material) for r in everyone
+        )
     if current is None or not current.is_feasible(goal) or math.isnan(current.figure(goal.metric).value):
         return True
     new, old = designed.figure(goal.metric), current.figure(goal.metric)

@@ -22,7 +22,7 @@ from stratsim.study.design.frontier import frontier
 from stratsim.study.design.linear import Thresholds
 from stratsim.study.design.search import Searcher
 from stratsim.study.evaluate import Evaluator
-from stratsim.study.progress import tally
+from stratsim.study.progress import progress as show_progress
 from stratsim.study.tidy import as_table
 
 
@@ -49,7 +49,7 @@ def design(
         brief = read_brief(scenario, settings)
         manifest = {"kind": "design", **describe(scenario), "kept": 0, "parameters": [], "command": command}
     with open_pool(workers, address) as pool, RunWriter.create(out, manifest) as writer:
-        with located(scenario.source), tally("rules tried", progress) as advance:
+        with located(scenario.source), show_progress(None, progress, "rules tried") as advance:
             searcher = Searcher(brief.family, brief.goal, pool, brief.effort, scenario.seed, advance)
             entries, correlate = _entries(scenario, brief, searcher)
         agents = agents or brief.agents or default_agents(scenario, entries)

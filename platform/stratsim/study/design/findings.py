@@ -31,7 +31,11 @@ def success(roles: Mapping[str, Entry], goal: Goal) -> Iterator[str]:
         f"The best rule found has {_figure(designed, goal.metric)} ({interval(row, goal.metric)}){worst}, "
         f"on {people} that the search never saw."
         + ("" if missing(row["accepted_after"]) else f" It accepts {share(row['accepted_after'])}.")
-        + ("" if goal.metric == "improvement" else f" Its I(f) is {signed(row['improvement'])} ({row['verdict']}).")
+        + (
+            ""
+            if goal.metric == "improvement"
+            else f" Its I(f) is {signed(row['improvement'])} ({row['verdict']})."
+        )
     )
     yield from comparison(roles, goal)
 
@@ -40,7 +44,9 @@ def comparison(roles: Mapping[str, Entry], goal: Goal) -> Iterator[str]:
     current, moved = roles.get("current"), roles.get("threshold moved")
     if current is None or missing(current.figure(goal.metric).value):
         return
-    sentence = f"The current rule, {current.name}, has {_figure(current, goal.metric)}{_breaks(current, goal)}"
+    sentence = (
+        f"The current rule, {current.name}, has {_figure(current, goal.metric)}{_breaks(current, goal)}"
+    )
     if moved and moved.is_feasible(goal):
         level = number(moved.candidate.table["threshold"], 4)
         sentence += f"; with only its threshold moved, to {level}, it has {_figure(moved, goal.metric)}"

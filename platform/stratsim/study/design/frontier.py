@@ -21,7 +21,9 @@ def frontier(searcher: Searcher, best: Trial, correlate: bool) -> list[Floats]:
     """Points along the frontier: its two ends are searched for first, then places between them."""
     known = _spread(_undominated(searcher.trials), MOST_RULES)
     points = np.unique([best.point, *searcher.starts, *(trial.point for trial in known)], axis=0)
-    run = partial(searcher.run, agents=searcher.sample // (2 if correlate else 1), stage=_STAGE, correlate=correlate)
+    run = partial(
+        searcher.run, agents=searcher.sample // (2 if correlate else 1), stage=_STAGE, correlate=correlate
+    )
     before = len(searcher.trials)
     trials = run(ask(points))
     ends: list[Merit] = [attrgetter("accuracy")]
@@ -41,10 +43,14 @@ def _fill(searcher: Searcher, front: Sequence[Trial], share: float) -> Search[Tr
         return float(np.min((_place(trial) - low) / span - (share, 1 - share)))
 
     rank = searcher.ranking(merit)
-    towards = [(1 - part) * front[0].point + part * front[-1].point for part in (share / 2, share, share**0.5)]
+    towards = [
+        (1 - part) * front[0].point + part * front[-1].point for part in (share / 2, share, share**0.5)
+    ]
     start = min([*front, *(yield np.array(towards))], key=rank).point
     generations = max(round(8 * searcher.effort), 1)
-    return (yield from climb(start, 0.5 * searcher.family.steps(start), generations, rank, searcher.seed % 2**31))
+    return (
+        yield from climb(start, 0.5 * searcher.family.steps(start), generations, rank, searcher.seed % 2**31)
+    )
 
 
 def undominated(places: Sequence[tuple[float, float]]) -> list[int]:

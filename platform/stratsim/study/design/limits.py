@@ -42,7 +42,9 @@ class Limit:
     def __str__(self) -> str:
         what = f"{self.metric}, lowest over highest by {self.group}," if self.group else self.metric
         if math.isinf(self.low) or math.isinf(self.high):
-            return f"{what} at least {self.low:g}" if math.isinf(self.high) else f"{what} at most {self.high:g}"
+            return (
+                f"{what} at least {self.low:g}" if math.isinf(self.high) else f"{what} at most {self.high:g}"
+            )
         return f"{what} from {self.low:g} to {self.high:g}"
 
     def measured(self, rows: Sequence[Row]) -> Figure:

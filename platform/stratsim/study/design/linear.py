@@ -130,7 +130,7 @@ class Thresholds:
     def candidate(self, point: Floats) -> Candidate:
         rule = at_level(self._rule, threshold(self._scores, self._reach, point[0]))
         declared = self._scenario.spec["rules"][self._rule.name]
-        table = {key: value for key, value in declared.items() if key != "accept"} 
+        table = {key: value for key, value in declared.items() if key != "accept"}
         return Candidate(self._scenario, rule, table | {"threshold": plain(rule.threshold)})
 
     def starts(self, rng: np.random.Generator) -> Floats:

@@ -70,7 +70,9 @@ class Searcher:
         if screened[0].error:
             raise InputError(screened[0].error)
         agents = self._enough(screened[0])
-        ascents = [self.ascend(start.point, value, 12, 1.0) for start in _unlike(screened, self._scaled(starts))]
+        ascents = [
+            self.ascend(start.point, value, 12, 1.0) for start in _unlike(screened, self._scaled(starts))
+        ]
         leader = min((trials[0] for trials in self.run(together(ascents), agents, stage=1)), key=rank)
         refined = self.run(self.ascend(leader.point, value, 24, 0.4), 4 * agents, stage=2)
         finalists = np.array([trial.point for trial in [*refined[:7], leader]])
@@ -97,7 +99,9 @@ class Searcher:
 
         return rank
 
-    def ascend(self, start: Floats, merit: Merit, generations: int, stride: float) -> Search[Trial, list[Trial]]:
+    def ascend(
+        self, start: Floats, merit: Merit, generations: int, stride: float
+    ) -> Search[Trial, list[Trial]]:
         """Jump, climb and jump again, twice if that changed the features. Gives the best trials, best first."""
         rank = self.ranking(merit)
         (best,) = yield start[None]
@@ -105,7 +109,9 @@ class Searcher:
         for _ in range(2):
             steps = self.family.steps(best.point)
             count = self._scaled(generations * max(np.count_nonzero(steps) / 6, 0.5) ** 0.8)
-            climbed = yield from climb(best.point, stride * steps, count, rank, int(self._rng.integers(2**31)))
+            climbed = yield from climb(
+                best.point, stride * steps, count, rank, int(self._rng.integers(2**31))
+            )
             seen += [best, climbed[-1], *sorted(climbed[:-1], key=rank)[:4]]
             best = yield from self._jump(min(seen, key=rank), rank)
             if np.array_equal(steps > 0, self.family.steps(best.point) > 0):
@@ -116,7 +122,9 @@ class Searcher:
         """Take the best jump, or several good ones at once, for as long as the features change."""
         for _ in range(self._scaled(4)):
             start = best
-            better = sorted((t for t in (yield self.family.jumps(start.point)) if rank(t) < rank(start)), key=rank)
+            better = sorted(
+                (t for t in (yield self.family.jumps(start.point)) if rank(t) < rank(start)), key=rank
+            )
             if len(joined := _joined(start.point, [trial.point for trial in better])):
                 better += yield joined
             best = min([start, *better], key=rank)

@@ -38,7 +38,9 @@ def follow_course(scenario: Scenario, rule: str, control: str) -> Course:
     dynamics, gauge = model.dynamics, _Gauge(scenario)
     rules, rows, states, endings = [], [], [], []
     for _ in range(dynamics.rounds):
-        if model.round == dynamics.rounds - 2 and (dynamics.turnover.fresh or 0 < dynamics.turnover.persist < 1):
+        if model.round == dynamics.rounds - 2 and (
+            dynamics.turnover.fresh or 0 < dynamics.turnover.persist < 1
+        ):
             endings = [gauge.state(_branch(model, history + 1)) for history in range(_BRANCHES)]
         labelled = model.experience.labelled
         model.step()

@@ -3,8 +3,7 @@
 from dataclasses import dataclass
 
 from stratsim.errors import InputError
-from stratsim.scenario.build import scope_of
-from stratsim.scenario.fields import Section
+from stratsim.scenario.options import Options
 from stratsim.simulation.prepare import TRAINING_AGENTS
 from stratsim.simulation.rounds import Turnover
 from stratsim.simulation.scenario import Scenario
@@ -32,24 +31,20 @@ class Dynamics:
 
 
 def read_dynamics(scenario: Scenario) -> Dynamics:
-    section, scope = Section(scenario.spec).section("dynamics", _KEYS), scope_of(scenario)
-
-    def whole(key: str, default: int, high: int) -> int:
-        return Section({key: section.number(key, scope, default)}, section.path).whole(key, default, 1, high)
-
-    persist = section.within("persist", scope, 0, 0, 1)
+    section = Options(scenario, "dynamics", _KEYS)
+    persist = section.within("persist", 0, 0, 1)
     fresh = section.choice("cohort", ("fresh", "same"), "same" if persist else "fresh") == "fresh"
     if fresh and persist:
         raise InputError(f'{section.key("persist")}: changes can last only with cohort = "same"')
     dynamics = Dynamics(
-        rounds=whole("rounds", 10, MAX_ROUNDS),
+        rounds=section.count("rounds", 10, MAX_ROUNDS),
         turnover=Turnover(fresh, persist),
         selective=section.choice("labels", ("all", "accepted"), "all") == "accepted",
-        memory=whole("memory", 1, MAX_ROUNDS),
-        places=_share(section, section.number("places", scope), scenario.agents) if "places" in section else None,
+        memory=section.count("memory", 1, MAX_ROUNDS),
+        places=_share(section, scenario.agents) if "places" in section else None,
         processes=(RETRAINED, *_controls(section)),
-        sample=min(whole("sample", TRAINING_AGENTS, _MOST_ROWS), scenario.agents),
-        tolerance=section.within("tolerance", scope, 0.01, 0, 1),
+        sample=min(section.count("sample", TRAINING_AGENTS, _MOST_ROWS), scenario.agents),
+        tolerance=section.within("tolerance", 0.01, 0, 1),
     )
     if dynamics.sample * min(dynamics.memory, dynamics.rounds) > _MOST_ROWS:
         raise InputError(f"dynamics: memory times sample may be at most {_MOST_ROWS:,} rows; lower either")
@@ -57,7 +52,8 @@ def read_dynamics(scenario: Scenario) -> Dynamics:
     return dynamics
 
 
-def _share(section: Section, places: float, agents: int) -> float:
+def _share(section: Options, agents: int) -> float:
+    places = section.number("places", section.scope)
     if not (0 < places < 1 or (places.is_integer() and 1 <= places < agents)):
         raise InputError(
             f"{section.key('places')} is a whole number below that of the agents ({agents:,}), "
@@ -66,7 +62,7 @@ def _share(section: Section, places: float, agents: int) -> float:
     return places if places < 1 else places / agents
 
 
-def _controls(section: Section) -> tuple[str, ...]:
+def _controls(section: Options) -> tuple[str, ...]:
     given = section.get("controls", True)
     if isinstance(given, bool):
         return (FROZEN, UNRESPONSIVE) if given else ()

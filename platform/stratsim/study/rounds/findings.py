@@ -14,12 +14,16 @@ from stratsim.study.rounds.stability import Stability
 _MOST_RULES = 8
 
 
-def findings(dynamics: Dynamics, courses: Mapping[tuple[str, str], Course], summary: Sequence[Row]) -> Iterator[str]:
+def findings(
+    dynamics: Dynamics, courses: Mapping[tuple[str, str], Course], summary: Sequence[Row]
+) -> Iterator[str]:
     rules = [rule for control, rule in courses if control == RETRAINED]
     for rule in rules[:_MOST_RULES]:
         rows = select(summary, {"control": RETRAINED, "rule": rule}, ("control", "rule"))
         first, last, real = rows[0], rows[-1], courses[RETRAINED, rule].stability
-        sentence = f"Over {counted(dynamics.rounds, 'round')}, {rule} {_fate(real, dynamics)}. I(f) goes from "
+        sentence = (
+            f"Over {counted(dynamics.rounds, 'round')}, {rule} {_fate(real, dynamics)}. I(f) goes from "
+        )
         sentence += f"{signed(first['improvement'])} to {signed(last['improvement'])} ({last['verdict']})"
         if last["accepted_after"] is not None:
             sentence += f", and the share accepted from {share(first['accepted_after'])} to "

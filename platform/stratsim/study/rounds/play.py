@@ -12,7 +12,7 @@ from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.statistics import Statistics
 from stratsim.strategy.rules import Rule
 from stratsim.study.conclude import Conclusion, conclude
-from stratsim.study.evaluate import Evaluator, grain
+from stratsim.study.evaluate import Evaluator
 from stratsim.study.rounds.course import Course, follow_course
 from stratsim.study.rounds.dynamics import RETRAINED, Dynamics, read_dynamics
 from stratsim.study.rounds.findings import caveats, findings
@@ -20,6 +20,7 @@ from stratsim.study.rounds.retraining import agents_of
 
 _BLOCKS_PER_SHARD = 8
 """Lasting changes are held in memory for one shard at a time, and each shard compiles its own rounds."""
+_SLOW_SHARD = 2**15
 _EXAMPLE_AGENTS = 2**16
 
 
@@ -86,7 +87,10 @@ def _counting(bench: Evaluator, passes: float) -> Evaluator:
 
 def _play(schedule: _Schedule, bench: Evaluator) -> Iterator[Conclusion]:
     scenario = schedule.scenario
-    size = grain(scenario, schedule.rounds[0], _BLOCKS_PER_SHARD)
+    plan = scenario.plan(tuple(schedule.rounds[0]))
+    size = (
+        _BLOCKS_PER_SHARD * plan.block if plan.is_compiled and scenario.agent_class is None else _SLOW_SHARD
+    )
     statistics = iter(bench.total(schedule, range(scenario.agents), size))
     for model in schedule.steps(range(min(scenario.agents, size, _EXAMPLE_AGENTS))):
         own = [next(statistics) for _ in model.rules]

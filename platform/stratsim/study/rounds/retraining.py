@@ -43,7 +43,9 @@ class Experience:
         except InputError as error:
             if self.last is None:
                 raise
-            return self.last, [f"In some rounds {self.draft.name} could not be refitted, and stayed: {error}."]
+            return self.last, [
+                f"In some rounds {self.draft.name} could not be refitted, and stayed: {error}."
+            ]
 
     @property
     def labelled(self) -> int:
@@ -68,7 +70,9 @@ class RetrainingModel(RoundsModel):
         score = draft.score if isinstance(draft.score, Fit) else scenario.prepared(draft).score
         read = [*(score.features if isinstance(score, Fit) else names(score)), *filter(None, [draft.by])]
         self._seen = list(dict.fromkeys([*read, scenario.target.name]))
-        self.experience = Experience(self.origin, draft, (self._records([Column(symbol(n)) for n in self._seen]),))
+        self.experience = Experience(
+            self.origin, draft, (self._records([Column(symbol(n)) for n in self._seen]),)
+        )
         self.notes: dict[str, None] = {}
 
     @property

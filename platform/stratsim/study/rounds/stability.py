@@ -29,7 +29,9 @@ def stability(states: Floats, tolerance: float) -> Stability:
         return Stability("settled", rounds - calm + 1, None, _diameter(states[-calm:]), tolerance)
     for period in range(2, rounds // 2 + 1):
         reach = _diameter(states[-period:])
-        repeats = _lasting(_distances(states[period:], states[:-period]) <= max(tolerance, _CYCLE_SLACK * reach))
+        repeats = _lasting(
+            _distances(states[period:], states[:-period]) <= max(tolerance, _CYCLE_SLACK * reach)
+        )
         if repeats >= max(period, tail) and reach > 2 * tolerance:
             return Stability("cycles", rounds - repeats - period + 1, period, reach, tolerance)
     return Stability("unsettled", None, None, swing, tolerance)
