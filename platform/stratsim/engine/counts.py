@@ -8,10 +8,12 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from stratsim.engine.elementary import exp, log1p
 from stratsim.engine.kernels import inlined, kernel
+from stratsim.engine.lanes import WIDTH, Lanes, choose, gather_far, pack, reals, store
 
 Floats = NDArray[np.float64]
-_SMALL_MEAN = 20.0
+SMALL_MEAN = 20.0
 _HUGE_VARIANCE = 1e9  # here the expansion is closer than a sum in floating point
 
 
@@ -30,12 +32,18 @@ def _mass(k: float, trials: float, p: float) -> float:
 
 
 @inlined
-def _from_zero(u: float, trials: float, p: float, mass: float) -> float:
-    k, rest = 0.0, u - mass
-    while rest > 0 and k < trials and (mass > 1e-18 or k < _SMALL_MEAN):
-        mass *= _ratio(k, trials, p)
-        k, rest = k + 1, rest - mass
-    return k
+def _from_zero(u: Lanes, trials: Lanes, p: Lanes, small: Lanes) -> Lanes:
+    """Add up the masses from 0, in the lanes where the mean is small; 0 in the others."""
+    poisson = trials == math.inf
+    mass = choose(small, exp(choose(poisson, 0.0 - p, trials * log1p(0.0 - p))), 1.0)
+    factor, fall = choose(poisson, p, trials * p / (1.0 - p)), choose(poisson, 0.0, p / (1.0 - p))
+    rest, count, k = u - mass, reals(0.0), 0
+    while pack(rest > 0.0):
+        count = choose(rest > 0.0, count + 1.0, count)
+        mass = mass * (factor - k * fall) * (1 / (k + 1))
+        k += 1
+        rest = choose(mass > (1e-18 if k > SMALL_MEAN else 0.0), choose(trials > k, rest - mass, 0.0), 0.0)
+    return count
 
 
 @inlined
@@ -60,8 +68,6 @@ def _quantile(u: float, w: float, trials: float, p: float) -> float:
     """A Cornish-Fisher expansion in w = ndtri(u) settles most draws; the doubtful ones are summed."""
     poisson = trials == math.inf
     mean, variance = (p, p) if poisson else (trials * p, trials * p * (1 - p))
-    if mean < _SMALL_MEAN:
-        return _from_zero(u, trials, p, math.exp(-p if poisson else trials * math.log1p(-p)))
     third, fourth = (1.0, 1.0) if poisson else (1 - 2 * p, 1 - 6 * p * (1 - p))
     sd, square = math.sqrt(variance), w * w
     correction = fourth * (square - 3) / 24 - third * third * (2 * square - 5) / 36 - 1 / 24
@@ -73,13 +79,25 @@ def _quantile(u: float, w: float, trials: float, p: float) -> float:
 
 
 @kernel
-def count_quantile(u: Floats, w: Floats, trials: Floats, p: Floats) -> Floats:
-    """The least k with P(K <= k) >= u; NaN where p is."""
-    result = np.empty(len(u))
+def _quantiles(u: Floats, w: Floats, trials: Floats, p: Floats, mean: Floats) -> Floats:
+    result = np.empty(len(u) + WIDTH)
+    lanes = np.minimum(np.arange(WIDTH), len(u) - 1) * 8
+    for start in range(0, len(u), WIDTH):
+        if start + WIDTH > len(u):
+            lanes = np.minimum(lanes, 8 * (len(u) - 1 - start))
+        at, offsets = 8 * start, lanes.ctypes.data
+        small = gather_far(mean.ctypes.data + at, offsets) < SMALL_MEAN
+        level, size = gather_far(u.ctypes.data + at, offsets), gather_far(trials.ctypes.data + at, offsets)
+        store(result.ctypes.data + at, _from_zero(level, size, gather_far(p.ctypes.data + at, offsets), small))
     for i in range(len(u)):
-        flip = trials[i] < math.inf and p[i] > 0.5  # count the failures, which are the rarer outcome
-        k = _quantile(
-            1 - u[i] if flip else u[i], -w[i] if flip else w[i], trials[i], 1 - p[i] if flip else p[i]
-        )
-        result[i] = np.nan if np.isnan(p[i] + trials[i]) else trials[i] - k if flip else k
-    return result
+        if not mean[i] < SMALL_MEAN:
+            result[i] = _quantile(u[i], w[i], trials[i], p[i]) if np.isfinite(mean[i]) else np.nan
+    return result[: len(u)]
+
+
+def count_quantile(u: Floats, w: Floats, trials: Floats, p: Floats, mean: Floats) -> Floats:
+    """The least k with P(K <= k) >= u, given w = ndtri(u), and p <= 1/2 for a binomial; NaN where the mean is.
+
+    A plain function pickles by name, whereas a kernel would be compiled again by whoever receives it.
+    """
+    return _quantiles(u, w, trials, p, mean)

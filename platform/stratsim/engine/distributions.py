@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import NamedTuple
 
-from stratsim.engine.counts import count_quantile
+from stratsim.engine.counts import SMALL_MEAN, count_quantile
 from stratsim.engine.nodes import (
     INFINITY,
     NAN,
@@ -111,12 +111,16 @@ def logistic(draw: Draw, loc: Node, scale: Node) -> Node:
 
 
 def poisson(draw: Draw, rate: Node) -> Node:
-    return _count(draw, INFINITY, _spread(rate, "rate"))
+    rate = _spread(rate, "rate")
+    return _count(draw("uniform"), INFINITY, rate, rate)
 
 
 def binomial(draw: Draw, n: Node, p: Node) -> Node:
     whole = equal(n, apply("floor", abs(n))) * (n < INFINITY)
-    return _count(draw, _require(n, whole, "n must be a whole number, 0 or more"), _probability(p))
+    n, p, u = _require(n, whole, "n must be a whole number, 0 or more"), _probability(p), draw("uniform")
+    flip, rarer = p > 0.5, minimum(p, 1 - p)
+    count = _count(where(flip, 1 - u, u), n, rarer, n * rarer)
+    return where(flip, n - count, count)
 
 
 def categorical(draw: Draw, *probabilities: Node) -> Node:
@@ -127,14 +131,9 @@ def categorical(draw: Draw, *probabilities: Node) -> Node:
     return total(level <= u for level in cumulative[:-1])
 
 
-def _count(draw: Draw, trials: Node, p: Node) -> Node:
-    u = draw("uniform")
-    return call(_count_quantile, [u, apply("ndtri", u), trials, p])
-
-
-def _count_quantile(u: Floats, w: Floats, trials: Floats, p: Floats) -> Floats:
-    """A plain function pickles by name, whereas a kernel would be compiled again by whoever receives it."""
-    return count_quantile(u, w, trials, p)
+def _count(u: Node, trials: Node, p: Node, mean: Node) -> Node:
+    large = mean >= SMALL_MEAN
+    return call(count_quantile, [u, where(large, apply("ndtri", u), 0), trials, p, mean])
 
 
 def _gamma_quantile(shape: Floats, u: Floats) -> object:

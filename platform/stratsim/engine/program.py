@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 from stratsim.engine.assembler import Code, Sink, assemble
 from stratsim.engine.instructions import BINS, REGISTER, Op
 from stratsim.engine.interpreter import SCRATCH, SET_LANES, execute
-from stratsim.engine.lanes import BYTES, WIDTH
+from stratsim.engine.lanes import WIDTH
 from stratsim.engine.nodes import BIN, ONE, ZERO, Node, walk
 from stratsim.errors import InputError
 
@@ -125,13 +126,13 @@ class Program:
         """
         order, ends = cells or (_IN_ORDER, np.array([count]))
         output = Output(
-            np.empty((self._counts[Op.STORE], count)),
+            _blank(self._counts[Op.STORE], count),
             np.zeros((len(ends), self._counts[Op.SUM], 2)),
             np.zeros((self._counts[Op.BINNED], BINS)),
         )
         values = {node: _column((inputs or {})[node], count) for node in self.inputs}
         for stage in self._stages:
-            values.update(zip(stage.stored, np.empty((len(stage.stored), count)), strict=True))
+            values.update(zip(stage.stored, _blank(len(stage.stored), count), strict=True))
             columns = [*output.columns, *(node.value for node in self._tables)]
             columns += [values.get(node, _IN_ORDER) for node in self._slots]
             rows = (_IN_ORDER, ends[-1:]) if stage.calls else (order, ends)
@@ -141,16 +142,18 @@ class Program:
         return output
 
     def _call(self, call: Node, values: Mapping[Node, Floats], count: int) -> dict[Node, Floats]:
-        when, *args = (np.broadcast_to(a.value if a.is_constant else values[a], count) for a in call.args)
+        when, *args = call.args
         parts = [node for node in self._outputs if node.args[0] is call] or [call]
-        rows = slice(None) if call.args[0] is ONE else np.flatnonzero(when > 0)
-        args = [_read_only(np.ascontiguousarray(arg[rows])) for arg in args]
-        results = {part: np.zeros(count) for part in parts}
-        if size := len(when[rows]):
-            answer = call.value(*args)
-            for part, column in results.items():
-                column[rows] = _checked(answer if part is call else answer[part.value], size, call)
-        return results
+        rows = None if when is ONE else np.flatnonzero(_argument(when, values, None, count) > 0)
+        size = count if rows is None else len(rows)
+        results = _blank(len(parts), count)
+        if size < count:
+            results.fill(0)
+        if size:
+            answer = call.value(*(_argument(arg, values, rows, size) for arg in args))
+            for part, column in zip(parts, results, strict=True):
+                column[... if rows is None else rows] = _checked(answer if part is call else answer[part.value], size, call)
+        return dict(zip(parts, results, strict=True))
 
 
 def evaluate(
@@ -185,14 +188,24 @@ def _calls_by_depth(nodes: list[Node]) -> list[list[Node]]:
     return [calls[level] for level in sorted(calls)]
 
 
+def _blank(rows: int, count: int) -> Floats:
+    """Arrow's allocator aligns to cache lines and reuses freed pages, which the kernel is slow to hand out."""
+    return np.frombuffer(pa.allocate_buffer(8 * rows * count)).reshape(rows, count)
+
+
 def _column(values: ArrayLike, count: int) -> Floats:
     return np.ascontiguousarray(np.broadcast_to(values, count), dtype=np.float64)
 
 
-def _read_only(column: Floats) -> Floats:
-    view = column.view()
-    view.flags.writeable = False
-    return view
+def _argument(node: Node, values: Mapping[Node, Floats], rows: Integers | None, size: int) -> Floats:
+    """A read-only, contiguous column."""
+    column = values[node].view() if rows is None and not node.is_constant else _blank(1, size)[0]
+    if node.is_constant:
+        column.fill(node.value)
+    elif rows is not None:
+        values[node].take(rows, out=column, mode="clip")
+    column.flags.writeable = False
+    return column
 
 
 def _checked(answer: ArrayLike, size: int, call: Node) -> Floats:
@@ -214,11 +227,10 @@ def _execute(
     first: int,
     output: Output,
 ) -> None:
-    """Lay out the running totals, the constants and the registers, aligned to vectors, and interpret."""
+    """Lay out the running totals, the constants and the registers, and interpret."""
     totals = 2 * WIDTH * output.sums.shape[1]
     below = totals + WIDTH * len(code.constants)
-    memory = np.empty(below + code.registers * REGISTER // 8 + WIDTH)
-    memory = memory[-memory.ctypes.data % BYTES // 8 :]
+    memory = _blank(1, below + code.registers * REGISTER // 8)[0]
     memory[:totals] = 0
     memory[totals:below] = np.repeat(code.constants, WIDTH)
     scratch = np.zeros(SCRATCH, dtype=np.int64)
