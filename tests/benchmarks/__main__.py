@@ -1,4 +1,4 @@
-"""python -m tests.benchmarks [--seed S] [TOPIC ...]: time each feature beside its baseline, worst ratio last."""
+"""python -m tests.benchmarks [--seed S] [TOPIC ...]: time each feature beside its baseline."""
 
 import argparse
 import importlib
@@ -42,9 +42,8 @@ def main():
     rows, failed = [], []
     print(f"Seed {options.seed}")
     for topic in options.topics or TOPICS:
-        print(
-            f"\n### {topic}\n\n| Feature | Interface | Size | stratsim | Baseline | Ratio | Note |\n{'|---' * 7}|"
-        )
+        print(f"\n### {topic}\n\n| Feature | Interface | Size | stratsim | Baseline | Ratio | Note |")
+        print("|---" * 7 + "|")
         for row in measure_apart(topic, options.seed, failed):
             rows.append(row)
             print(line(row), flush=True)

@@ -88,7 +88,9 @@ def _quantiles(u: Floats, w: Floats, trials: Floats, p: Floats, mean: Floats) ->
         at, offsets = 8 * start, lanes.ctypes.data
         small = gather_far(mean.ctypes.data + at, offsets) < SMALL_MEAN
         level, size = gather_far(u.ctypes.data + at, offsets), gather_far(trials.ctypes.data + at, offsets)
-        store(result.ctypes.data + at, _from_zero(level, size, gather_far(p.ctypes.data + at, offsets), small))
+        store(
+            result.ctypes.data + at, _from_zero(level, size, gather_far(p.ctypes.data + at, offsets), small)
+        )
     for i in range(len(u)):
         if not mean[i] < SMALL_MEAN:
             result[i] = _quantile(u[i], w[i], trials[i], p[i]) if np.isfinite(mean[i]) else np.nan

@@ -152,7 +152,9 @@ class Program:
         if size:
             answer = call.value(*(_argument(arg, values, rows, size) for arg in args))
             for part, column in zip(parts, results, strict=True):
-                column[... if rows is None else rows] = _checked(answer if part is call else answer[part.value], size, call)
+                column[... if rows is None else rows] = _checked(
+                    answer if part is call else answer[part.value], size, call
+                )
         return dict(zip(parts, results, strict=True))
 
 
@@ -234,7 +236,8 @@ def _execute(
     memory[:totals] = 0
     memory[totals:below] = np.repeat(code.constants, WIDTH)
     scratch = np.zeros(SCRATCH, dtype=np.int64)
-    places = (memory[below:], scratch, SET_LANES, memory, output.binned, *columns)
+    places = (memory, scratch, SET_LANES, memory, output.binned, *columns)
     addresses = np.array([place.ctypes.data for place in places], dtype=np.int64)
+    addresses[0] += 8 * below
     signed_first = (first + 2**63) % 2**64 - 2**63
     execute(code.instructions, code.weights, addresses, order, ends, signed_first, output.sums)

@@ -12,6 +12,7 @@ from stratsim.errors import InputError, located, unknown
 from stratsim.scenario.actions import Checks, read_behaviour
 from stratsim.scenario.fields import Section, whole
 from stratsim.scenario.rules import read_rules
+from stratsim.scenario.uncertain import medians
 from stratsim.scenario.variables import read_model
 from stratsim.simulation.files import Files
 from stratsim.simulation.measures import ACCEPTED, SCORE
@@ -23,7 +24,7 @@ DEFAULT_AGENTS = 100_000
 
 KEYS = (
     *("label", "prefer", "agents", "seed", "material", "hidden", "groups", "payoff", "agent_class"),
-    *("parameters", "data", "variables", "actions", "cost", "response", "rules"),
+    *("parameters", "data", "variables", "actions", "ranges", "cost", "response", "rules"),
     *("sweep", "uncertain", "variants", "design", "dynamics"),  # read by the studies that use them
 )
 
@@ -40,6 +41,9 @@ def build(
         top = Section(spec, keys=KEYS)
         files = files or Files(path.parent if path else Path())
         parameters = _parameters(top.section("parameters"))
+        if "uncertain" in top:
+            guessed = medians(spec, {each: node.value for each, node in parameters.items()})
+            parameters |= {each: as_node(value) for each, value in guessed.items()}
         notes: list[str] = []
         model = read_model(top, parameters, files, notes)
         variables = model.variables
@@ -87,18 +91,17 @@ def vary(
         if value is not None:
             with located(key):
                 sizes[key] = whole(value, low, high)
+    if not parameters and not sizes:
+        return scenario
     spec = {**scenario.spec, **sizes}
-    if not parameters:
-        return replace(scenario, spec=spec, **sizes) if sizes else scenario
-    with located(scenario.source):
-        for name in parameters.keys() - scenario.parameters.keys():
-            raise unknown("parameter", name, scenario.parameters)
-    return build(
-        spec | {"parameters": {**spec["parameters"], **parameters}},
-        scenario.name,
-        scenario.path,
-        scenario.files,
-    )
+    trained_on = scenario.trained_on and vary(scenario.trained_on, parameters, seed=seed)
+    if parameters:
+        with located(scenario.source):
+            for name in parameters.keys() - scenario.parameters.keys():
+                raise unknown("parameter", name, scenario.parameters)
+        spec["parameters"] = {**spec.get("parameters", {}), **parameters}
+        scenario = build(spec, scenario.name, scenario.path, scenario.files)
+    return replace(scenario, spec=spec, trained_on=trained_on, **sizes)
 
 
 def _parameters(section: Section) -> dict[str, Node]:

@@ -27,7 +27,8 @@ class Scenario:
     """Made by `stratsim.load` or `stratsim.build`, and never changed.
 
     `spec` is the dictionary that it was built from, and `path` the file, if any. `checks` are the values
-    that must be valid for every agent, by their key in the file.
+    that must be valid for every agent, by their key in the file. A variant's rules are prepared in the
+    scenario that it is `trained_on`.
     """
 
     name: str
@@ -48,6 +49,7 @@ class Scenario:
     spec: Mapping[str, Any] = field(default_factory=dict)
     path: Path | None = None
     files: Files = field(default_factory=Files)
+    trained_on: "Scenario | None" = None
 
     def __repr__(self) -> str:
         sizes = f"{len(self.model.variables)} variables, {len(self.behaviour.actions)} actions"
@@ -89,7 +91,7 @@ class Scenario:
 
     @cached_property
     def preparer(self) -> Preparer:
-        return Preparer(self.model, self.target, self.seed)
+        return self.trained_on.preparer if self.trained_on else Preparer(self.model, self.target, self.seed)
 
     @cached_property
     def plan(self) -> Callable[[tuple[Rule, ...]], "Plan"]:
