@@ -65,14 +65,15 @@ def write_narrow_run(out, agents, seed):
         "improvement": random.normal(size=pool),
     }
     sides = {("population",): pa.table({"region": region}), ("outcomes", ("rule", "a")): pa.table(values)}
+    parts = []
     with RunWriter.create(out, {"keys": ["rule"], "kept": agents}) as writer:
         for first in range(0, agents, FILE_ROWS):
             ids, start = np.arange(first, min(first + FILE_ROWS, agents)), random.integers(pool - FILE_ROWS)
             for folder, table in sides.items():
                 rows = table.slice(start, len(ids)).append_column("agent", pa.array(ids))
-                writer.receive([writer.parts.write(folder, first, rows)])
+                parts.append(writer.parts.write(folder, first, rows))
         writer.write_table("summary", pa.table({"rule": ["a"], "agents": [agents]}))
-        writer.finish()
+        writer.finish(parts)
 
 
 def scan_by_hand(out):

@@ -78,9 +78,9 @@ def write_run(
     outcomes = {rule: responses(population, number) for number, rule in enumerate(rules)}
     joined = {rule: population.merge(rows, on="agent") for rule, rows in outcomes.items()}
     with RunWriter.create(out, manifest(rules, agents, kept) | extra) as writer:
-        _write_rows(writer, ["population"], population[:kept], 1700)
+        parts = _write_rows(writer, ["population"], population[:kept], 1700)
         for rule, rows in outcomes.items():
-            _write_rows(writer, ["outcomes", ("rule", rule)], rows[:kept], 1100)
+            parts += _write_rows(writer, ["outcomes", ("rule", rule)], rows[:kept], 1100)
         tables = {
             "summary": [{"rule": rule, **summarise(rows)} for rule, rows in joined.items()],
             "statistics": [{"rule": rule, **batch_statistics(rows)} for rule, rows in joined.items()],
@@ -92,13 +92,13 @@ def write_run(
         }
         for name, rows in tables.items():
             writer.write_table(name, pa.Table.from_pylist(rows))
-        writer.finish()
+        writer.finish(parts)
     return read(out), joined
 
 
 def _write_rows(writer, folder, frame, step):
     table = pa.Table.from_pandas(frame, preserve_index=False).replace_schema_metadata()
-    writer.receive(writer.parts.write(folder, at, table.slice(at, step)) for at in range(0, len(table), step))
+    return [writer.parts.write(folder, at, table.slice(at, step)) for at in range(0, len(table), step)]
 
 
 def manifest(rules, agents, kept):

@@ -88,8 +88,8 @@ def _errors(statistics: Row) -> NDArray[np.float64]:
 
 
 def _fit_variance(first: Row, second: Row) -> float:
-    """Draws pair up only within one fitted model; those of different models are independent."""
+    """The variants of one scenario are fitted to the same resamples of its table, so their draws pair up."""
     a, b = (np.array(row.get("fit_draws") or [0.0, 0.0]) for row in (first, second))
-    if len(a) == len(b) and not varying([first, second], {"scenario", "variant", "replicate"} & set(first)):
+    if len(a) == len(b) and first.get("scenario") == second.get("scenario"):
         return float(np.var(a - b, ddof=1))
     return float(np.var(a, ddof=1) + np.var(b, ddof=1))

@@ -1,10 +1,11 @@
 """Stored tables as cells of text, for the terminal, the notebook and the report alike."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from stratsim.results.cases import failed
+from stratsim.results.cases import failed, grouped
 from stratsim.results.wording import (
     BLANK,
     Row,
@@ -92,6 +93,39 @@ def summary_grid(rows: Sequence[Row], keys: Iterable[str], most: int) -> Grid:
 
 def group_columns(keys: Iterable[str], group: str) -> list[Column]:
     return [*map(text_column, keys), text_column("value", group), *summary_columns([])]
+
+
+def doubt_grid(rows: Sequence[Row], most: int) -> Grid:
+    columns = [
+        *map(text_column, ("scenario", "variant", "rule", "verdict")),
+        IMPROVEMENT[0],
+        number_column("agents_se", "sd from agents"),
+        number_column("fit_sd", "sd from fit"),
+        number_column("guess_sd", "sd from guesses"),
+        Column("95% of guesses", partial(interval, metric="guess")),
+        number_column("same_verdict", write=share),
+        number_column("best", write=share),
+    ]
+    return tabulate(rows, columns, most)
+
+
+def overview_grid(rows: Sequence[Row], most: int) -> Grid:
+    """A sweep by rule: the range of I(f), and how many cases have each verdict."""
+    keys = [key for key in ("scenario", "variant", "rule") if key in rows[0]]
+    lines = []
+    for cases in grouped(rows, keys):
+        values = [case["improvement"] for case in cases if not failed(case)]
+        ends = {"lowest I(f)": min(values, default=None), "highest I(f)": max(values, default=None)}
+        lines.append({**{key: cases[0][key] for key in keys}, **ends, **Counter(map(_verdict, cases))})
+    columns = [
+        *map(text_column, keys),
+        *(number_column(end, write=signed) for end in ("lowest I(f)", "highest I(f)")),
+        *(
+            number_column(name, write=lambda count: f"{count or 0:,}")
+            for name in dict.fromkeys(map(_verdict, rows))
+        ),
+    ]
+    return tabulate(lines, columns, most)
 
 
 def measure_columns(keys: Iterable[str], manifest: Row) -> list[Column]:

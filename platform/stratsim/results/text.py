@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Container, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from stratsim.results.cases import distinct, failed, latest, milestones, naming_keys
-from stratsim.results.tabulate import Grid, group_columns, summary_grid, tabulate
+from stratsim.results.cases import failed, grouped, latest, milestones, naming_keys
+from stratsim.results.tabulate import Grid, doubt_grid, group_columns, summary_grid, tabulate
 from stratsim.results.wording import Row, case_name, counted, printable
 
 if TYPE_CHECKING:
@@ -22,11 +22,13 @@ def summary_text(results: "Results") -> str:
     keys = naming_keys(results.manifest)
     rows = milestones(results.records("summary"), keys)
     is_abridged = len(rows) < len(results.records("summary"))
+    doubt = results.records("doubt")
     blocks = [
         f"{printable(results.manifest.get('name', 'results'))}: {subtitle(results.manifest)}",
         grid_text(summary_grid(rows, keys, MOST_ROWS), "summary") if rows else "",
         "The first two rounds and the last are shown; summary.arrow has them all." * is_abridged,
-        *_group_tables(latest(results.records("by_group"), keys), keys),
+        *_group_tables(results, keys),
+        f"Doubt:\n{grid_text(doubt_grid(doubt, MOST_ROWS), 'doubt')}" if doubt else "",
         "\n".join(_paragraph(finding) for finding in results.headline),
         "\n".join(_paragraph(f"Note: {note}") for note in warnings_of(results)),
         f"Stored in {printable(results.location)}",
@@ -46,20 +48,29 @@ def subtitle(manifest: Row) -> str:
 
 
 def warnings_of(results: "Results") -> list[str]:
-    """The run's notes, and a sentence for each of the first cases that failed."""
+    """The run's notes, and a sentence for each of the first reasons why cases failed."""
     keys = naming_keys(results.manifest)
-    broken = [row for row in results.records("summary") if failed(row)]
-    lines = [f"{case_name(row, keys)} failed: {row['error']}" for row in broken[:MOST_ERRORS]]
-    if len(broken) > MOST_ERRORS:
-        lines.append(f"{len(broken):,} cases failed in all; the summary's error column has each reason.")
+    reasons = grouped(filter(failed, results.records("summary")), ["error"])
+    lines = [_failure(cases, keys) for cases in reasons[:MOST_ERRORS]]
+    if len(reasons) > MOST_ERRORS:
+        lines.append(f"{sum(map(len, reasons)):,} cases failed in all; the summary's error column says why.")
     return [*results.notes, *lines]
 
 
-def _group_tables(rows: Sequence[Row], keys: Sequence[str]) -> Iterator[str]:
-    for group in distinct(rows, "group"):
-        members = [row for row in rows if row["group"] == group]
-        grid = tabulate(members, group_columns(keys, group), MOST_ROWS)
-        yield f"By {printable(group)}:\n{grid_text(grid, 'by_group')}"
+def _failure(cases: Sequence[Row], keys: Sequence[str]) -> str:
+    others = f" and {counted(len(cases) - 1, 'other case')}" if len(cases) > 1 else ""
+    return f"The case {case_name(cases[0], keys)}{others} failed: {cases[0]['error']}"
+
+
+def _group_tables(results: "Results", keys: Sequence[str]) -> Iterator[str]:
+    """Tables by group would bury the summary of a sweep or of rival variants, so there they are only named."""
+    for members in grouped(latest(results.records("by_group"), keys), ["group"]):
+        group = members[0]["group"]
+        if {"point", "replicate", "variant"}.isdisjoint(results.keys):
+            grid = tabulate(members, group_columns(keys, group), MOST_ROWS)
+            yield f"By {printable(group)}:\n{grid_text(grid, 'by_group')}"
+        else:
+            yield f"The figures by {printable(group)} are in by_group.arrow."
 
 
 def _paragraph(sentence: str) -> str:

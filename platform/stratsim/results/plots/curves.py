@@ -75,11 +75,11 @@ def _spread(point: list[Row], metric: str) -> tuple[float, float, float]:
 
 def _is_geometric(x: NDArray[np.float64]) -> bool:
     """Whether the values are more evenly spread on a logarithmic axis, and span enough to need one."""
-    return bool(x[0] > 0 and x[-1] >= 30 * x[0] and np.median(x) < (x[0] + x[-1]) / 4)
+    return bool(x[0] > 0 and x[-1] >= 50 * x[0] and np.median(x) < (x[0] + x[-1]) / 4)
 
 
 def _whole_ticks(axes: Axes) -> None:
-    axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
 
 
 def grid(
@@ -87,12 +87,12 @@ def grid(
 ) -> None:
     """One cell for each pair of values. The colours run from dark to light, so they read in grey too."""
     xs, ys = (sorted(distinct(rows, name)) for name in pair)
-    marked = max(len(xs), len(ys)) <= 12
+    marked = max(len(xs), len(ys)) <= 10
     sheet.key(verdict_key(rows) if marked else {})
     blocks = grouped(rows, panel_keys)
     values = np.ma.masked_invalid(column(rows, metric))
     scale = Normalize(values.min(), values.max())
-    panels = sheet.panels([case_name(block[0], panel_keys) for block in blocks], pair[0], tall=1.9, across=2)
+    panels = sheet.panels([case_name(block[0], panel_keys) for block in blocks], pair[0], tall=1.7)
     for axes, block in zip(panels, blocks, strict=True):
         across, up = (
             np.searchsorted(ticks, column(block, name)) for ticks, name in zip((xs, ys), pair, strict=True)
@@ -113,9 +113,9 @@ def grid(
 
 def _label_cells(axes: Axes, xs: list[float], ys: list[float], y_name: str) -> None:
     axes.grid(False)
-    axes.set_ylabel(wrap(y_name, 1.9, most=1), color=MUTED, labelpad=1)
+    axes.set_ylabel(wrap(y_name, 1.7, most=1), color=MUTED, labelpad=1)
     for axis, values in ((axes.xaxis, xs), (axes.yaxis, ys)):
-        places = range(0, len(values), -(-len(values) // 6))
+        places = range(0, len(values), -(-len(values) // 5))
         axis.set_ticks(places, [tick(float(f"{values[place]:.3g}")) for place in places])
 
 

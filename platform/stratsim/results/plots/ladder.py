@@ -8,6 +8,7 @@ from matplotlib.patches import Patch, Rectangle
 
 from stratsim.errors import InputError
 from stratsim.results.cases import grouped
+from stratsim.results.plots.curves import column
 from stratsim.results.plots.sheet import MARGIN, Sheet, percent
 from stratsim.results.plots.style import (
     AMBER,
@@ -123,14 +124,13 @@ class Ladder:
     def estimates(self, axes: Axes, material: float = 0) -> None:
         """I(f) as the verdict's mark on its interval, with a pale stem from zero."""
         self.zero(axes, material)
-        mean, low, high = (
-            [float("nan") if missing(row[name]) else row[name] for row in self.rows]
-            for name in ("improvement", "improvement_low", "improvement_high")
-        )
+        mean, low, high = (column(self.rows, f"improvement{end}") for end in ("", "_low", "_high"))
         colours = [mark(row.get("verdict"))["markeredgecolor"] for row in self.rows]
         axes.hlines(self.places, 0, mean, colors=colours, linewidth=7, alpha=0.16, zorder=2)
         axes.hlines(self.places, low, high, colors=colours, linewidth=1.6, zorder=3)
-        axes.scatter(low + high, self.places * 2, marker="|", s=60, c=colours * 2, linewidths=1.1, zorder=3)
+        axes.scatter(
+            [*low, *high], self.places * 2, marker="|", s=60, c=colours * 2, linewidths=1.1, zorder=3
+        )
         for row, place, value in zip(self.rows, self.places, mean, strict=True):
             axes.plot(value, place, **mark(row.get("verdict")))
         axes.margins(x=0.07)
@@ -196,3 +196,11 @@ def groups(sheet: Sheet, rows: Sequence[Row], keys: Sequence[str], manifest: Row
     gains, costs = ladder.axes("I(f)" if sheet.is_narrow else "I(f), with its 95% interval", "mean cost")
     ladder.estimates(gains, manifest.get("material", 0))
     costs.barh(ladder.places, [row["cost"] for row in ladder.rows], 0.13, color=GREY, zorder=3)
+
+
+def influence(sheet: Sheet, rows: Sequence[Row], headings: Sequence[str]) -> None:
+    ladder = Ladder(sheet, rows, headings, ["source"])
+    ladder.figures([number_column("share", "of all doubt", share)])
+    (axes,) = ladder.axes("standard deviation of I(f) from this source alone")
+    axes.barh(ladder.places, column(ladder.rows, "sd"), 0.13, color=BLUE, zorder=3)
+    axes.set_xlim(left=0)

@@ -166,6 +166,16 @@ class Plots:
         frontier.frontier(sheet, rows, self._manifest)
         return sheet
 
+    @_plot
+    def influence(self, /, **keys: Any) -> Sheet:
+        """How much each source of doubt moves I(f): guessed parameters, rival variants, the fit, the agents."""
+        if not (rows := self._results.records("influence")):
+            raise InputError("this run weighs no doubts; add [uncertain] or [variants] to the scenario")
+        headings = [key for key in ("scenario", "rule") if key in rows[0]]
+        sheet = self._sheet("Which doubt matters most")
+        ladder.influence(sheet, select(rows, keys, headings), headings)
+        return sheet
+
     def _sheet(self, title: str, rows: Sequence[Row] = ()) -> Sheet:
         """Keys that all the rows share are said once, under the title."""
         sheet = Sheet(self._width, self._titled)
@@ -176,7 +186,7 @@ class Plots:
         return sheet
 
     def _rows(self, table: str, keys: dict[str, Any]) -> list[Row]:
-        """The chosen cases, each with the rule that was published in it: its features, threshold and so on."""
+        """The chosen cases, each with the features, threshold and so on of the rule published in it."""
         rows = select(self._results.records(table), keys, self._results.keys)
         if all(map(failed, rows)):
             raise InputError(f"the run in {self._results.location} has no results to draw for this plot")

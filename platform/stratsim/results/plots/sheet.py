@@ -85,7 +85,7 @@ class Sheet:
         axes.spines["bottom"].set_color(MUTED)
         axes.tick_params(colors=MUTED, labelsize=TYPE_SIZE - 1, length=3)
         axes.tick_params(axis="y", length=0)
-        for axis, count in ((axes.xaxis, max(2, int(width / 0.7))), (axes.yaxis, 4)):
+        for axis, count in ((axes.xaxis, max(2, round(width / 0.55))), (axes.yaxis, 4)):
             axis.set_major_locator(MaxNLocator(count, steps=[1, 2, 5, 10]))
             axis.set_major_formatter(FuncFormatter(tick))
         return axes
@@ -144,6 +144,6 @@ def zero_line(axes: Axes, material: float = 0) -> None:
 
 def share_limits(panels: Sequence[Axes]) -> None:
     """One vertical scale, so that panels compare by eye."""
-    lows, highs = zip(*(axes.get_ylim() for axes in panels), strict=True)
-    for axes in panels:
-        axes.set_ylim(min(lows), max(highs))
+    for axes in panels[1:]:
+        axes.sharey(panels[0])
+    panels[0].autoscale(axis="y")

@@ -20,7 +20,14 @@ from stratsim.results.cases import (
 from stratsim.results.plots.plots import Plots
 from stratsim.results.report.blocks import Block, Listing, Picture, Points, Table, picture
 from stratsim.results.report.further import further
-from stratsim.results.tabulate import group_columns, measure_columns, summary_grid, tabulate
+from stratsim.results.tabulate import (
+    doubt_grid,
+    group_columns,
+    measure_columns,
+    overview_grid,
+    summary_grid,
+    tabulate,
+)
 from stratsim.results.wording import Row, counted, missing
 
 if TYPE_CHECKING:
@@ -46,6 +53,7 @@ def evidence(results: "Results") -> Iterator[Block]:
         yield from _Scenario(results, rows).plots()
     if rest := scenarios[MOST_SCENARIOS:]:
         yield Points("", [f"results.plot draws the other {counted(len(rest), 'scenario')}."])
+    yield from _doubt(results)
     yield from further(results, "stability", "rounds", "constraints", "frontier")
 
 
@@ -63,17 +71,33 @@ def _orientation(results: "Results") -> Iterator[Block]:
 def _summary(results: "Results") -> Iterator[Block]:
     keys, rows = naming_keys(results.manifest), results.records("summary")
     caption = "Shares and cost are averages over everyone, whether they responded or not."
+    is_long_sweep = len(rows) > MOST_UNFOLDED and not {"point", "replicate"}.isdisjoint(results.keys)
     if "round" in keys:
         ends = latest(rows, keys, controls=True)
         yield Table("The last round", summary_grid(ends, keys, MOST_ROWS), caption, "summary.arrow")
+    elif is_long_sweep:
+        counts = "The columns at the right count the cases with each verdict."
+        yield Table("", overview_grid(rows, MOST_ROWS), counts, "summary.arrow")
     title = "Every round" if "round" in keys else "Every case" if len(keys) > 1 else ""
-    folded = "round" in keys or (bool(title) and len(rows) > MOST_UNFOLDED)
+    folded = "round" in keys or is_long_sweep
     yield Table(title, summary_grid(rows, keys, MOST_ROWS), caption, "summary.arrow", folded)
     if results.manifest.get("toml"):
         yield Listing("The designed rule", results.manifest["toml"], "Paste it into the scenario file.")
     if results.records("frontier"):
         caption = "Along the frontier, no rule that was tried is both more accurate and more improving."
         yield picture(results.plot, Plots.frontier, caption)
+
+
+def _doubt(results: "Results") -> Iterator[Block]:
+    if rows := results.records("doubt"):
+        caption = (
+            "Each sd is the standard deviation of I(f) from one source. Same verdict is the share of guesses "
+            "that keep the verdict, and best is how often the rule has the highest I(f)."
+        )
+        yield Table("How sure the verdicts are", doubt_grid(rows, MOST_ROWS), caption, "doubt.arrow")
+    if 0 < len(results.records("influence")) <= MOST_RUNGS:
+        yield picture(results.plot, Plots.influence, "The longest bar is the doubt most worth settling.")
+    yield from further(results, "flips", "influence")
 
 
 class _Scenario:

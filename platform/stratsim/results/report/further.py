@@ -29,6 +29,11 @@ MEANINGS = {
         "The rule is the witness: publishing it changed the effect by I(f), on fresh agents. "
         "An undetermined edge is listed in no particular direction.",
     ),
+    "flips": Meaning(
+        "Where a verdict flips",
+        "The verdict changes under a rival variant, or as a parameter passes from low to high.",
+    ),
+    "influence": Meaning("The sources of doubt, in figures", folded=True),
     "constraints": Meaning("Constraints, checked on fresh agents"),
     "frontier": Meaning("The rules on and near the frontier", folded=True),
 }
