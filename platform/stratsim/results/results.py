@@ -26,7 +26,10 @@ Case = str | Mapping[str, Any] | None
 
 def read(location: Location) -> "Results":
     """Open a finished run in a folder or at an s3:// address."""
-    return Results(StoredRun.open(location))
+    from stratsim.results.orientation import Orientation
+
+    stored = StoredRun.open(location)
+    return (Orientation if stored.manifest.get("kind") == "orient" else Results)(stored)
 
 
 class Results:

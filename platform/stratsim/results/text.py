@@ -63,7 +63,7 @@ def _failure(cases: Sequence[Row], keys: Sequence[str]) -> str:
 
 
 def _group_tables(results: "Results", keys: Sequence[str]) -> Iterator[str]:
-    """Tables by group would bury the summary of a sweep or of rival variants, so there they are only named."""
+    """These would bury the summary of a sweep or of rival variants, so there they are only named."""
     for members in grouped(latest(results.records("by_group"), keys), ["group"]):
         group = members[0]["group"]
         if {"point", "replicate", "variant"}.isdisjoint(results.keys):

@@ -168,7 +168,7 @@ class Plots:
 
     @_plot
     def influence(self, /, **keys: Any) -> Sheet:
-        """How much each source of doubt moves I(f): guessed parameters, rival variants, the fit, the agents."""
+        """How far I(f) moves with each guessed parameter, the variants, the fit and the agents."""
         if not (rows := self._results.records("influence")):
             raise InputError("this run weighs no doubts; add [uncertain] or [variants] to the scenario")
         headings = [key for key in ("scenario", "rule") if key in rows[0]]
