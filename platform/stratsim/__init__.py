@@ -10,6 +10,9 @@ from stratsim.errors import InputError, RunError
 from stratsim.version import __version__
 
 if TYPE_CHECKING:
+    from stratsim.incentives.monotonic import causal_features as causal_features
+    from stratsim.incentives.world import World as World
+    from stratsim.results.orientation import Orientation as Orientation
     from stratsim.results.results import Results as Results
     from stratsim.results.results import read as read
     from stratsim.scenario.build import build as build
@@ -18,23 +21,42 @@ if TYPE_CHECKING:
     from stratsim.simulation.agent import StrategicAgent as StrategicAgent
     from stratsim.simulation.model import StrategicModel as StrategicModel
     from stratsim.simulation.scenario import Scenario as Scenario
+    from stratsim.study.check import check as check
     from stratsim.study.design.design import design as design
+    from stratsim.study.incentives import check_assumption as check_assumption
+    from stratsim.study.incentives import check_monotonic as check_monotonic
+    from stratsim.study.incentives import good_incentives as good_incentives
+    from stratsim.study.incentives import outcome_monotonic_cost as outcome_monotonic_cost
+    from stratsim.study.individual import individual_improvement as individual_improvement
     from stratsim.study.instruments import estimate_effects as estimate_effects
+    from stratsim.study.orient import orient as orient
     from stratsim.study.rounds.retraining import RetrainingModel as RetrainingModel
     from stratsim.study.run import run as run
+    from stratsim.study.worlds import seal as seal
 
 _HOMES = {
+    "Orientation": "results.orientation",
     "Results": "results.results",
     "RetrainingModel": "study.rounds.retraining",
     "Scenario": "simulation.scenario",
     "StrategicAgent": "simulation.agent",
     "StrategicModel": "simulation.model",
+    "World": "incentives.world",
     "build": "scenario.build",
+    "causal_features": "incentives.monotonic",
+    "check": "study.check",
+    "check_assumption": "study.incentives",
+    "check_monotonic": "study.incentives",
     "design": "study.design.design",
     "estimate_effects": "study.instruments",
+    "good_incentives": "study.incentives",
+    "individual_improvement": "study.individual",
     "load": "scenario.load",
+    "orient": "study.orient",
+    "outcome_monotonic_cost": "study.incentives",
     "read": "results.results",
     "run": "study.run",
+    "seal": "study.worlds",
     "vary": "scenario.build",
 }
 __all__ = ["InputError", "RunError", "__version__"]

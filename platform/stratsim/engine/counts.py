@@ -98,7 +98,7 @@ def _quantiles(u: Floats, w: Floats, trials: Floats, p: Floats, mean: Floats) ->
 
 
 def count_quantile(u: Floats, w: Floats, trials: Floats, p: Floats, mean: Floats) -> Floats:
-    """The least k with P(K <= k) >= u, given w = ndtri(u), and p <= 1/2 for a binomial; NaN where the mean is.
+    """The least k with P(K <= k) >= u, given w = ndtri(u) and, for a binomial, p <= 1/2.
 
     A plain function pickles by name, whereas a kernel would be compiled again by whoever receives it.
     """

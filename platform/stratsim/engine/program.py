@@ -191,7 +191,7 @@ def _calls_by_depth(nodes: list[Node]) -> list[list[Node]]:
 
 
 def _blank(rows: int, count: int) -> Floats:
-    """Arrow's allocator aligns to cache lines and reuses freed pages, which the kernel is slow to hand out."""
+    """Arrow's allocator aligns to cache lines and reuses freed pages; new ones are slow to get."""
     return np.frombuffer(pa.allocate_buffer(8 * rows * count)).reshape(rows, count)
 
 

@@ -1,6 +1,7 @@
 """Finds and reads scenario files."""
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
@@ -48,12 +49,16 @@ def _read(path: Path) -> dict[str, Any]:
 
         return {"variables": read_network(path).equations}
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError:
         raise InputError("is not UTF-8 text; save it again with the encoding UTF-8") from None
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}") from None
+    try:
+        return tomllib.loads(text)
     except (ValueError, RecursionError) as error:
+        found = re.search(r"at line (\d+)", str(error))
+        line = text.split("\n")[int(found[1]) - 1] if found else text.rstrip().rpartition("\n")[2]
         raise InputError(
-            f"is not valid TOML: {error}. Expressions and names go in straight double quotes"
+            f"is not valid TOML: {error}, in {line[:120]!r}. Text goes in straight double quotes"
         ) from None

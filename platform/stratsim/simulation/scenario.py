@@ -86,8 +86,9 @@ class Scenario:
         draft = self.rules[rule] if isinstance(rule, str) else rule
         if isinstance(draft, Rule):
             return draft
+        preparer = self.preparer
         with located(f"rules.{draft.name}"):
-            return self.preparer.rule(draft)
+            return preparer.rule(draft)
 
     @cached_property
     def preparer(self) -> Preparer:
