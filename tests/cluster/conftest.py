@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+import stratsim
+from tests.cluster import faults
 from tests.cluster.servers import ComposeCluster, is_sealed_off, s3_server
 
 
@@ -26,3 +28,10 @@ def bucket(sealed_off, tmp_path_factory):
         pytest.skip("needs SeaweedFS's `weed` on PATH")
     with s3_server(tmp_path_factory.mktemp("s3")) as address:
         yield address
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory):
+    """The folder of the faults' scenario, run in this process with no fault."""
+    folder = tmp_path_factory.mktemp("undisturbed")
+    return stratsim.run(faults.scenario(folder), out=folder / "run", workers=0).location

@@ -19,6 +19,7 @@ from pyarrow import fs
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 RAY = str(Path(sys.executable).with_name("ray"))
+S3_KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "not-a-secret"}
 
 
 def is_sealed_off():
@@ -83,6 +84,8 @@ class ComposeCluster:
             "RAY_AUTH_TOKEN": secrets.token_hex(32),
             "RAY_USAGE_STATS_ENABLED": "0",
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            **S3_KEYS,
+            "AWS_EC2_METADATA_DISABLED": "true",
             "RAY_health_check_period_ms": "500",
         }
         self.nodes = []
@@ -141,9 +144,6 @@ class ComposeCluster:
         wait_until(lambda: node.poll() is not None or "--block" in log.read_text())
         assert node.poll() is None, log.read_text()
         return node
-
-
-S3_KEYS = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "not-a-secret"}
 
 
 @contextmanager

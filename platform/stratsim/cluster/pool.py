@@ -15,6 +15,7 @@ Result = TypeVar("Result")
 
 START_SECONDS = 6.0
 """About what it costs to start an embedded Ray, load a job into its actors and shut it down."""
+LEAST_UNIT_SECONDS = 0.02
 _COMPILE_SECONDS = 20.0
 
 
@@ -88,7 +89,7 @@ class ThriftyPool:
         """After many maps that were each too short, as many more are to be expected."""
         ahead = seconds * left + (self._spent if seconds * left > 0.1 else 0)
         saved = ahead * (1 - 1 / max(min(self._workers, left), 1))
-        return seconds > 0.02 and saved > START_SECONDS
+        return seconds > LEAST_UNIT_SECONDS and saved > START_SECONDS
 
     def _move(self, job: object) -> bool:
         from stratsim.cluster.shipping import can_travel

@@ -100,7 +100,8 @@ class Folder:
     def read_table(self, name: str, columns: Collection[str] | None = None) -> pa.Table:
         """The whole file, or those of `columns` that it has."""
         with self.filesystem.open_input_file(self.path(name)) as source:
-            reader = pa.ipc.open_file(source)
+            # From a buffer, Arrow reads the footer in this thread instead of waiting for another.
+            reader = pa.ipc.open_file(source.read_buffer() if self.is_local else source)
             if columns is None:
                 return reader.read_all()
             fields = [index for index, column in enumerate(reader.schema.names) if column in columns]

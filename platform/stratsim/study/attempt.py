@@ -45,7 +45,7 @@ def earlier_state(out: Location, manifest: Mapping[str, Any]) -> str | None:
 def attempt(
     out: Location | None, manifest: Mapping[str, Any], budget: Budget, resume: bool
 ) -> Iterator[tuple[RunWriter, Journal]]:
-    """Hold the run's folder. An attempt that stops saves its progress or, with none to save, leaves nothing."""
+    """Hold the run's folder. An attempt that stops saves its progress or, with none, leaves nothing."""
     if not resume:
         budget.require_room(out, manifest["kept"])
     with RunWriter.reopen(out) if resume and out else RunWriter.create(out, manifest) as writer:

@@ -17,7 +17,7 @@ from stratsim.study.conclude import Conclusion
 from stratsim.study.tally import Span, Tally, Total
 
 SAVE_SECONDS = 1.0
-_SAVING_SHARE = 0.02
+SAVING_SHARE = 0.02
 
 
 @dataclass(frozen=True)
@@ -86,7 +86,7 @@ class Journal:
             _Writer(sink, protocol=5).dump((self.played, self.tallies))
             self.writer.folder.write_bytes(PROGRESS, sink.getvalue())
             self.is_saved = True
-            self._due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / _SAVING_SHARE)
+            self._due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / SAVING_SHARE)
 
 
 def _whole(parts: Iterable[Part], sizes: Mapping[str, int]) -> bool:
