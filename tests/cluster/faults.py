@@ -11,7 +11,7 @@ from pathlib import Path
 
 import stratsim
 
-BLOCK = 2**16
+BLOCK = 4096
 BLOCKS = 12
 
 

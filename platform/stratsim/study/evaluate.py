@@ -63,7 +63,8 @@ class Evaluator:
             if plan.is_compiled and scenario.agent_class is None:
                 return self.total(step, agents, plan.block, adds_pairwise=True)
             # Slow agents are worth sharing out even when there are few of them.
-            return self.total(step, agents, min(max(1 << (len(agents) >> 7).bit_length(), 4096), plan.block))
+            grain = max(1 << (len(agents) // 64).bit_length(), 4096)
+            return self.total(step, agents, min(grain, plan.block))
 
     def total(self, step: Step, agents: range, grain: int, adds_pairwise: bool = False) -> list[Statistics]:
         """The sum of a pure `step` over each `grain` agents.

@@ -82,7 +82,7 @@ def orient(
 def ask_all(reduction: Reduction, workers: int | None, address: str | None) -> list[Edge]:
     """One unit of work for each edge."""
     count, answers = len(reduction.pairs), {}
-    with open_pool(workers, address) as pool, progress(count) as advance:
+    with open_pool(workers, address) as pool, progress(count, what="edges") as advance:
         for index, edge in pool.map(reduction, range(count)):
             answers[index] = edge
             advance(1)

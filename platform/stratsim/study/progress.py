@@ -6,7 +6,8 @@ from contextlib import contextmanager
 
 from tqdm import tqdm
 
-_TEXT = "{percentage:3.0f}% of {total_fmt} agents, {elapsed} so far, {remaining} to go"
+_KNOWN = "{percentage:3.0f}% of {total_fmt} {unit}, {elapsed} so far, {remaining} to go"
+_OPEN_ENDED = "{n_fmt} {unit}, {elapsed} so far"
 
 
 class _Log:
@@ -18,11 +19,15 @@ class _Log:
 
 
 @contextmanager
-def progress(agents: int, shown: bool = True) -> Iterator[Callable[[int], object]]:
-    """A function to call with each number of agents done. A short run shows nothing."""
+def progress(
+    total: int | None, shown: bool = True, what: str = "agents"
+) -> Iterator[Callable[[int], object]]:
+    """A function to call with each number done. A short run shows nothing."""
+    bar, text = ("", _OPEN_ENDED) if total is None else ("{bar:30} ", _KNOWN)
     if sys.stderr.isatty() or "ipykernel" in sys.modules:
-        style = {"bar_format": "{bar:30} " + _TEXT, "delay": 2, "mininterval": 0.2}
+        style = {"bar_format": bar + text, "delay": 2, "mininterval": 0.2}
     else:
-        style = {"bar_format": _TEXT, "file": _Log(), "delay": 10, "mininterval": 10, "maxinterval": 3600}
-    with tqdm(total=agents, unit_scale=True, miniters=1, leave=False, disable=not shown, **style) as bar:
-        yield lambda done: bar.update(min(done, agents - bar.n))
+        style = {"bar_format": text, "file": _Log(), "delay": 10, "mininterval": 10, "maxinterval": 3600}
+    style |= {"unit": what, "unit_scale": (total or 0) > 9999, "miniters": 1, "leave": False}
+    with tqdm(total=total, disable=not shown, **style) as meter:
+        yield lambda done: meter.update(done if total is None else min(done, total - meter.n))

@@ -39,7 +39,7 @@ class Storage:
     def recorder(self, written: list[Part]) -> Recorder:
         """A function that stores rows, under any further keys, and lists their files in `written`."""
 
-        def record(rule: str | None, first: int, table: pa.Table, **key: Any) -> None:
+        def record(rule: str | None, first: int, table: pa.Table, /, **key: Any) -> None:
             subfolder, table = self._subfolder(rule, key), self._with_keys(table)
             if self.held is not None:
                 self.held.append((subfolder, _copy(table)))
