@@ -151,6 +151,25 @@ def test_continuous_actions_match_a_program_per_cell(seed):
             assert ensemble(*aimed.astype(np.float32)) >= threshold
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_the_units_of_features_and_amounts_do_not_matter(seed):
+    rng = np.random.default_rng(seed)
+    ensemble = random_ensemble(rng, "boosted", np.arange(-2, 3) / 2)
+    effects, start = rng.choice([0, 0, 1, 1, -0.5, 2], (3, 4)), rng.integers(-4, 5, (10, 3)) / 4
+    terms, goal = random_terms(rng, 10, 4), (np.quantile(ensemble(*start.T), 0.85), 50.0, np.nan, np.inf)
+    terms[:, 0, STEP] = 0.5
+    by_row, by_action = 2.0 ** rng.integers(-4, 20, 3), 2.0 ** rng.integers(-8, 16, 4)
+    trees = [tree._replace(cut=tree.cut * by_row[tree.column]) for tree in ensemble.trees]
+    rescaled = terms * by_action[:, None] ** np.array([1, 1, 1, 0, -1, -2])
+
+    plain = respond(ensemble, start, effects, terms, goal)
+    other = respond(
+        Ensemble(trees, ensemble.link), start * by_row, effects * by_row[:, None] / by_action, rescaled, goal
+    )
+
+    assert cost_of(rescaled, other) == pytest.approx(cost_of(terms, plain), abs=1e-4)
+
+
 def plain_terms(actions, **values):
     terms = np.zeros((1, actions, 6))
     terms[..., MIN], terms[..., MAX], terms[..., LINEAR] = -np.inf, np.inf, 1.0

@@ -3,7 +3,7 @@
 A frame is a box of feature values. Its corner is the cheapest point in it, and no point in it scores above
 the sum of each tree's best reachable leaf. A frame is dropped when that ceiling cannot pay for its corner.
 Otherwise it shrinks to what the agent would still pay for, and is cut in two at a split that keeps the
-corner from the leaf it would gain most by.
+corner from the leaf it would gain most by. Only `_solve_block` is an entry point: all else is inlined.
 """
 
 from dataclasses import dataclass

@@ -117,7 +117,7 @@ def allocate(frames: int, levers: Levers, words: int, trees: int) -> Stack:
         offers=np.empty((64 * words, 4)),
         tableau=np.empty((size, 2 * size + 2)),
         basis=np.empty(size, np.int64),
-        unknowns=np.empty((2 * actions, 3)),
+        unknowns=np.empty((2 * actions, 4)),
     )
 
 
