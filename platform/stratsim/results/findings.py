@@ -70,12 +70,18 @@ def details(manifest: Row, summary: Sequence[Row]) -> list[str]:
     )
     if len(rules) > MOST_DETAILS:
         rules = [*rules[:2], rules[-1]]
-    return [
-        _one_case(name, rows[0], about(manifest, rows))
-        if len(rows) == 1
-        else _many_cases(name, rows, manifest)
-        for name, rows in rules
-    ]
+    return [_rule(name, rows, about(manifest, rows)) for name, rows in rules]
+
+
+def _rule(name: str, rows: Sequence[Row], manifest: Row) -> str:
+    """Variants and rounds have findings of their own, so of those only the main case is told here."""
+    keys = naming_keys(manifest)
+    ends = latest(rows, keys)
+    main = [row for row in ends if row.get("variant") == ends[0].get("variant")]
+    if len(main) > 1:
+        return _many_cases(name, ends, manifest)
+    setting = case_name(main[0], varying(rows, keys))
+    return _one_case(f"{name} ({setting})" if setting else name, main[0], manifest)
 
 
 def without_controls(summary: Sequence[Row]) -> list[Row]:
@@ -181,8 +187,9 @@ def group_exceptions(manifest: Row, summary: Sequence[Row], by_group: Sequence[R
 def _many_cases(name: str, rows: Sequence[Row], manifest: Row) -> str:
     keys = varying(rows, naming_keys(manifest))
     ranked = sorted(rows, key=lambda row: row["improvement"])
-    ends = (rows[0], rows[-1]) if keys == ["round"] else (ranked[0], ranked[-1])
-    first, last = (f"{signed(row['improvement'])} ({case_name(row, keys)})" for row in ends)
+    first, last = (
+        f"{signed(row['improvement'])} ({case_name(row, keys)})" for row in (ranked[0], ranked[-1])
+    )
     flat = ranked[0]["improvement"] == ranked[-1]["improvement"]
     course = f"is always {signed(rows[0]['improvement'])}" if flat else f"runs from {first} to {last}"
     tally = Counter(row["verdict"] for row in rows).most_common()

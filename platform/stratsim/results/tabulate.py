@@ -144,7 +144,7 @@ def measure_columns(keys: Iterable[str], manifest: Row) -> list[Column]:
 
 def stored_columns(rows: Sequence[Row]) -> Iterator[Column]:
     """The columns of any table, each written as its type suggests. The two ends of an interval make one."""
-    for name in rows[0]:
+    for name in rows[0] if rows else ():
         value = next((row[name] for row in rows if not missing(row[name])), None)
         metric, _, end = name.rpartition("_")
         if end == "low" and f"{metric}_high" in rows[0]:

@@ -14,10 +14,11 @@ from matplotlib.ticker import MaxNLocator, NullFormatter
 from numpy.typing import NDArray
 
 from stratsim.results.cases import distinct, grouped
-from stratsim.results.plots.sheet import MARGIN, Sheet, share_limits, tick, zero_line
+from stratsim.results.plots.sheet import MARGIN, Sheet, percent, share_limits, tick, zero_line
 from stratsim.results.plots.style import BLUE, INK, MUTED, SERIES, mark, metric_name, verdict_key, wrap
 from stratsim.results.wording import Row, case_name, printable
 
+SHARES = ("moved", "improved", "gamed", "harmed", "accepted_before", "accepted_after", "accuracy_after")
 MOST_MARKS = 40
 MOST_DRAWN = 400  # points of one curve; past this a curve is as smooth as a screen can show
 
@@ -137,6 +138,8 @@ def rounds(sheet: Sheet, rows: Sequence[Row], panel_keys: Sequence[str], metrics
                 _history(axes, series, metric, styles[series[0].get("control")])
             if metric == "improvement":
                 axes.axhline(0, color=INK, linewidth=0.6, zorder=2)
+            if metric in SHARES:
+                axes.yaxis.set_major_formatter(percent)
             _whole_ticks(axes)
 
 

@@ -149,7 +149,7 @@ class Plots:
         if "round" not in self._keys:
             raise InputError("this run has no rounds; add [dynamics] to the scenario")
         rows = self._rows("summary", keys)
-        known = [name for name in ROUND_METRICS if not all(missing(row.get(name)) for row in rows)]
+        known = [name for name in ROUND_METRICS if _changes(rows, name) or name == ROUND_METRICS[0]]
         names = [metrics] if isinstance(metrics, str) else list(metrics or known)
         self._require_metrics(rows, names)
         panel_keys = [key for key in varying(rows, self._keys) if key not in ("round", "control")]
@@ -215,6 +215,11 @@ class Plots:
         for name in names:
             if name not in known:
                 raise unknown("metric", name, known)
+
+
+def _changes(rows: Sequence[Row], metric: str) -> bool:
+    """Whether a metric is a number that is not the same throughout."""
+    return len({row[metric] for row in rows if isinstance(row.get(metric), float)}) > 1
 
 
 def _threshold(case: Row) -> float | None:

@@ -17,6 +17,7 @@ from stratsim.results.tabulate import Grid
 # Text stays text, so the browser supplies letters that matplotlib's font lacks. The salt fixes the ids.
 SVG: dict[Any, Any] = {
     "svg.fonttype": "none",
+    "font.sans-serif": ["DejaVu Sans", "Verdana"],
     "svg.hashsalt": "stratsim",
     "svg.image_inline": True,
     "savefig.bbox": None,

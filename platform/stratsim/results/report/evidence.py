@@ -25,6 +25,7 @@ from stratsim.results.tabulate import (
     group_columns,
     measure_columns,
     overview_grid,
+    stored_columns,
     summary_grid,
     tabulate,
 )
@@ -62,10 +63,17 @@ def _orientation(results: "Results") -> Iterator[Block]:
     if edges:
         caption = "An arrow means that a rule which moved its cause was confirmed to change its effect."
         yield picture(results.plot, Plots.graph, caption)
-    if 0 < sum(not missing(edge["improvement"]) for edge in edges) <= MOST_RUNGS:
+    if 0 < sum(not missing(edge["improvement"]) for edge in edges) <= MOST_UNFOLDED:
         caption = "Each is in the units of its own effect, so lengths do not compare from edge to edge."
         yield picture(results.plot, Plots.intervals, caption)
-    yield from further(results, "edges")
+    caption = (
+        "The rule is the witness: publishing it changed the effect by I(f), on fresh agents. "
+        "Undetermined edges come first, each in no particular direction."
+    )
+    ordered = sorted(edges, key=lambda edge: edge["status"] == "oriented")
+    yield Table(
+        "Every edge", tabulate(ordered, stored_columns(edges), MOST_ROWS), caption, "edges.arrow", code="rule"
+    )
 
 
 def _summary(results: "Results") -> Iterator[Block]:
@@ -110,6 +118,7 @@ class _Scenario:
         self.cases = latest(rows, self.keys)
         self.swept = swept_keys(self.cases, self.keys)
         self.own = {"scenario": rows[0]["scenario"]} if "scenario" in self.keys else {}
+        self.main = {"variant": rows[0]["variant"]} if "variant" in self.keys else {}
         self.has_rounds = "round" in self.keys and len(distinct(rows, "round")) > 1
 
     def plots(self) -> Iterator[Block]:
@@ -123,6 +132,10 @@ class _Scenario:
         if self.manifest.get("graph"):
             yield self._graph()
         yield from self._measures()
+
+    def _of_main(self, rows: Sequence[Row]) -> list[Row]:
+        """The rows of the scenario as it is written, without its rival variants."""
+        return [row for row in rows if self.main.items() <= row.items()]
 
     def _picture(self, draw: Callable[..., Figure], caption: str, **keys: Any) -> Picture:
         return picture(self.results.plot, partial(draw, **self.own, **keys), caption)
@@ -167,7 +180,9 @@ class _Scenario:
         if all(missing(row["accepted_after"]) for row in self.cases):
             caption = "With no threshold, people buy score for as long as it is worth more than it costs."
         if self.manifest.get("kept"):
-            yield from self._first_rules(Plots.scores, caption, self.cases, MOST_PANELS)
+            yield from self._first_rules(
+                Plots.scores, caption, self._of_main(self.cases), MOST_PANELS, **self.main
+            )
         elif self.manifest.get("kind") == "run":
             yield Points("", ["No agents' rows were stored (--keep 0), so scores are not drawn."])
 
@@ -176,8 +191,10 @@ class _Scenario:
         caption = "Cost is what a person spends on responding, averaged over the whole group."
         for number, members in enumerate(grouped(latest(own, self.keys), ["group"])):
             group = members[0]["group"]
-            if not self.swept and number < MOST_GROUPS:
-                yield from self._first_rules(Plots.groups, caption, members, MOST_RUNGS // 2, group=group)
+            if not self.swept and number < MOST_GROUPS and self._of_main(members):
+                yield from self._first_rules(
+                    Plots.groups, caption, self._of_main(members), MOST_RUNGS // 2, group=group, **self.main
+                )
             grid = tabulate(members, group_columns(self.keys, group), MOST_ROWS)
             yield Table(f"The figures by {group}", grid, source="by_group.arrow", folded=True)
 

@@ -24,11 +24,6 @@ MEANINGS = {
         "Swing is how far the published rule still moves from round to round, in standard deviations.",
     ),
     "rounds": Meaning("The rule published in each round", folded=True),
-    "edges": Meaning(
-        "Every edge",
-        "The rule is the witness: publishing it changed the effect by I(f), on fresh agents. "
-        "An undetermined edge is listed in no particular direction.",
-    ),
     "flips": Meaning(
         "Where a verdict flips",
         "The verdict changes under a rival variant, or as a parameter passes from low to high.",
