@@ -1,5 +1,7 @@
 """Fitted models, read as scores, against their own libraries' predictions."""
 
+import json
+
 import lightgbm
 import numpy as np
 import pandas as pd
@@ -213,6 +215,19 @@ def test_a_bad_file_is_explained(tmp_path, name, content, message):
         (tmp_path / name).write_bytes(content)
     with pytest.raises(InputError, match=message):
         read(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("left_children", 0), ("right_children", 999), ("split_indices", 7)]
+)
+def test_a_damaged_tree_is_refused(tmp_path, key, value):
+    document = json.loads(
+        xgboost.XGBClassifier(**SMALL).fit(TABLE[NUMBERS], GOOD).get_booster().save_raw("json")
+    )
+    document["learner"]["gradient_booster"]["model"]["trees"][0][key][1] = value
+    (tmp_path / "model.json").write_text(json.dumps(document))
+    with pytest.raises(InputError, match=r"damaged|not a whole"):
+        read(tmp_path / "model.json")
 
 
 def test_models_that_cannot_be_scores_are_explained():

@@ -115,7 +115,7 @@ def _lightgbm(text: str) -> Booster:
         copy = Path(folder, "model.txt")
         copy.write_text(text, encoding="utf-8")
         trees = treelite.frontend.load_lightgbm_model(copy)
-    names = header["feature_names"].split(" ")
+    names = header["feature_names"].split()
     return Booster(trees, [] if names[0] == "Column_0" else names, _lightgbm_levels(text))
 
 

@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from stratsim.engine.nodes import Node, apply, call, symbol
-from stratsim.engine.program import Floats, Program
+from stratsim.engine.program import Floats, Integers, Program
+from stratsim.errors import InputError
 from stratsim.strategy.models.columns import Column, Opaque
 from stratsim.strategy.trees.ensemble import Ensemble, Link, Tree
 
@@ -46,6 +47,8 @@ def from_treelite(
         raise Opaque(
             "several classes or targets" if header("num_class").sum() > 1 else f"the output {output}"
         )
+    if not model.num_tree:
+        raise InputError("the model has no trees; train it for at least one round")
     for position, labels in levels.items():
         columns[position].check_known(labels)
     inner = 1.0 if output == "exponential" else sign
@@ -64,10 +67,12 @@ class _TreeliteReader:
 
     def __init__(self, columns: list[Column], levels: Levels, sign: float, single: bool) -> None:
         self.columns, self._levels, self._sign, self._single = columns, levels, sign, single
+        self._width = len(columns)
         self._sets: dict[tuple[int, ...], int] = {}
 
     def tree(self, field: Any) -> Tree:
         left, right, column = (field(name).astype(np.int64) for name in ("cleft", "cright", "split_index"))
+        _require_tree(left, right, column, self._width)
         cut = _first_beyond(field("threshold"), _LESS not in field("cmp"), self._single)
         for node in np.flatnonzero(field("node_type") == _CATEGORICAL):
             codes = field("category_list")[
@@ -87,6 +92,16 @@ class _TreeliteReader:
             self._sets[key] = len(self.columns)
             self.columns.append(Column(source.name, source.among(labels)))
         return self._sets[key]
+
+
+def _require_tree(left: Integers, right: Integers, column: Integers, width: int) -> None:
+    """Treelite passes on whatever a file says, and the compiled code checks no index."""
+    children, read = np.concatenate([left[left >= 0], right[left >= 0]]), column[left >= 0]
+    is_tree = len(np.unique(children)) == len(children) and np.all((children > 0) & (children < len(left)))
+    if not is_tree or np.any((read < 0) | (read >= width)):
+        raise InputError(
+            "the model is damaged: a split points to a node or a column that it cannot; save it again"
+        )
 
 
 def _first_beyond(thresholds: Floats, strict: bool, single: bool) -> Floats:
