@@ -25,7 +25,7 @@ from stratsim.results.plots.scores import Scores
 from stratsim.results.plots.sheet import WIDE, Sheet
 from stratsim.results.plots.style import SETTINGS, metric_name
 from stratsim.results.rows import Rows
-from stratsim.results.wording import Row, case_name, counted, listed, missing
+from stratsim.results.wording import Row, case_name, counted, listed, missing, printable
 
 if TYPE_CHECKING:
     from stratsim.results.results import Results
@@ -162,7 +162,7 @@ class Plots:
         """Improvement against accuracy, for the rules that a design run confirmed."""
         if not (rows := self._results.records("frontier")):
             raise InputError("this run has no frontier; stratsim design makes one")
-        sheet = self._sheet("What improvement costs in accuracy")
+        sheet = self._sheet("Improvement against accuracy")
         frontier.frontier(sheet, rows, self._manifest)
         return sheet
 
@@ -182,7 +182,9 @@ class Plots:
         sheet.title(title)
         if rows:
             shared = [key for key in self._keys if key != "rule" and key not in varying(rows, self._keys)]
-            sheet.remark(case_name(rows[0], shared))
+            sheet.remark(
+                ", ".join(f"{key}: {printable(rows[0][key])}" for key in shared if not missing(rows[0][key]))
+            )
         return sheet
 
     def _rows(self, table: str, keys: dict[str, Any]) -> list[Row]:
