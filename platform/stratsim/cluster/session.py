@@ -5,8 +5,10 @@ import os
 import secrets
 import site
 import socket
+import subprocess
+import sys
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +19,7 @@ import ray
 from ray._private import ray_constants
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
+from stratsim.cluster import janitor
 from stratsim.errors import InputError, RunError
 
 _LONGEST_TEMP_FOLDER = 16  # Ray adds about 90 characters, and a socket's path may have 103
@@ -85,13 +88,13 @@ def _knock(address: str) -> None:
 @contextmanager
 def _embedded(cores: int) -> Iterator[None]:
     parent = None if len(tempfile.gettempdir()) <= _LONGEST_TEMP_FOLDER or os.name == "nt" else "/tmp"
+    scratch = tempfile.mkdtemp(prefix="ray-", dir=parent)
     with ExitStack() as stack:
-        scratch = stack.enter_context(
-            tempfile.TemporaryDirectory(prefix="ray-", dir=parent, ignore_cleanup_errors=True)
-        )
+        note_processes = stack.enter_context(_janitor(scratch))
         stack.enter_context(_constant("ENABLE_RAY_CLUSTER", False))
         stack.enter_context(_own_token())
-        stack.callback(_shut_down, scratch)
+        stack.callback(ray.shutdown)
+        stack.callback(note_processes)
         with _environment(_sealed(Path(scratch))):
             _init(
                 "local",
@@ -101,6 +104,7 @@ def _embedded(cores: int) -> Iterator[None]:
                 include_dashboard=False,
                 _temp_dir=scratch,
             )
+        note_processes()
         yield
 
 
@@ -134,18 +138,29 @@ def _own_token() -> Iterator[None]:
             forget()
 
 
-def _shut_down(scratch: str) -> None:
-    """ray.shutdown() signals its own children and returns; their children must be gone too."""
-    started = []
+@contextmanager
+def _janitor(scratch: str) -> Iterator[Callable[[], None]]:
+    """Gives a function that tells the janitor of Ray's processes so far."""
+    command = [sys.executable, "-P", janitor.__file__, scratch]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, start_new_session=True) as process:
+
+        def tell(lines: Iterable[object]) -> None:
+            assert process.stdin
+            with suppress(OSError):
+                os.write(process.stdin.fileno(), "".join(f"{line}\n" for line in lines).encode())
+
+        try:
+            yield lambda: tell(pid for pid in _processes_using(scratch) if pid != process.pid)
+        finally:
+            tell([""])
+
+
+def _processes_using(scratch: str) -> Iterator[int]:
+    """This process's children that were started for the Ray in `scratch`, and their descendants."""
     for child in psutil.Process().children():
         with suppress(psutil.Error):
             if any(scratch in word for word in child.cmdline()):
-                started += [child, *child.children(recursive=True)]
-    ray.shutdown()
-    for process in started:
-        with suppress(psutil.Error):
-            process.kill()
-    psutil.wait_procs(started, timeout=1)
+                yield from (process.pid for process in [child, *child.children(recursive=True)])
 
 
 @contextmanager

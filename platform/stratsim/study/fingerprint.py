@@ -89,7 +89,7 @@ def _names(code: CodeType) -> Iterator[str]:
 
 def _hash(value: object) -> str:
     """Arrays, DataFrames and fitted models."""
-    import joblib  # type: ignore[import-untyped]
+    import joblib
 
     with suppress(Exception):  # what cannot be pickled, such as a lock, has only its type to go by
         return str(joblib.hash(value))

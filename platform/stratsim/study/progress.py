@@ -1,6 +1,7 @@
 """Progress on standard error: a bar on a terminal or in a notebook, and a line now and then in a log."""
 
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,10 @@ from tqdm import tqdm
 
 _KNOWN = "{percentage:3.0f}% of {total_fmt} {unit}, {elapsed} so far, {remaining} to go"
 _OPEN_ENDED = "{n_fmt} {unit}, {elapsed} so far"
+
+
+class _Meter(tqdm):  # type: ignore[misc]
+    _lock = threading.RLock()  # tqdm's own is a semaphore between processes, which a killed run would leak
 
 
 class _Log:
@@ -29,5 +34,5 @@ def progress(
     else:
         style = {"bar_format": text, "file": _Log(), "delay": 10, "mininterval": 10, "maxinterval": 3600}
     style |= {"unit": what, "unit_scale": (total or 0) > 9999, "miniters": 1, "leave": False}
-    with tqdm(total=total, disable=not shown, **style) as meter:
+    with _Meter(total=total, disable=not shown, **style) as meter:
         yield lambda done: meter.update(done if total is None else min(done, total - meter.n))
