@@ -91,6 +91,7 @@ def test_a_users_rule_model_and_agent_class_reach_the_nodes(cluster):
     done = cluster.run(sys.executable, "script.py", RAY_ADDRESS=cluster.address)
     assert done.returncode == 0, done.stderr
     assert set(stratsim.read(cluster.private / "own").outcomes("model").Z_amount) == {0, 0.25}
+    assert set(stratsim.read(cluster.private / "own").summary.solver) == {"custom"}
     assert_same(cluster.private / "own", cluster.private / "own-local")
 
 

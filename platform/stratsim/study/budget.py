@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,8 +11,10 @@ from stratsim.results.memory import in_units
 from stratsim.results.store import Location, free_bytes
 from stratsim.scenario.fields import whole
 from stratsim.simulation.columns import Field
+from stratsim.simulation.plan import Plan
 from stratsim.simulation.scenario import Scenario
 from stratsim.study.conclude import published, repeats
+from stratsim.study.evaluate import is_fast, plan_for
 from stratsim.study.settings import Setting
 
 DEFAULT_BYTES = 1e9
@@ -38,20 +40,19 @@ class Size:
     def work(self) -> int:
         """In units of one agent's closed-form response to one rule: a few nanoseconds."""
         scenario = self.example
-        plan = scenario.plan(tuple(outcome.rule for outcome in published(scenario)))
-        pace = 1 if plan.is_compiled and scenario.agent_class is None else _SLOW
+        pace = 1 if is_fast(self._plan) else _SLOW
         return len(scenario.rules) * (pace * self.passes + _SET_UP * repeats(scenario))
 
     @cached_property
     def agent_bytes(self) -> float:
         """One agent's rows in the population and under every rule."""
-        return sum(16 + sum(map(_field_bytes, fields.values())) for fields in self._tables)
+        layout = self._plan.layout
+        tables = [layout.population(), *map(layout.outcomes, self._plan.outcomes)]
+        return sum(16 + sum(map(_field_bytes, fields.values())) for fields in tables)
 
     @cached_property
-    def _tables(self) -> list[Mapping[str, Field]]:
-        outcomes = published(self.example)
-        layout = self.example.plan(tuple(outcome.rule for outcome in outcomes)).layout
-        return [layout.population(), *map(layout.outcomes, outcomes)]
+    def _plan(self) -> Plan:
+        return plan_for(self.example, [outcome.rule for outcome in published(self.example)])
 
     def row_bytes(self, keep: int) -> float:
         return keep and min(keep, self.example.agents) * self.agent_bytes * repeats(self.example)

@@ -11,7 +11,7 @@ from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.statistics import Statistics
 from stratsim.simulation.summary import Row, samples, summarise
 from stratsim.study.describe import describe_rule
-from stratsim.study.evaluate import Evaluator
+from stratsim.study.evaluate import Evaluator, asks_agents, plan_for
 from stratsim.study.notes import explain
 from stratsim.study.rounds.dynamics import read_dynamics
 
@@ -73,7 +73,7 @@ def published(scenario: Scenario) -> list[Outcome]:
     with located(scenario.source):
         if not scenario.rules:
             raise InputError('[rules] is missing or empty; add one such as [rules.mine] score = "X"')
-        return scenario.plan(tuple(map(scenario.prepared, scenario.rules))).outcomes
+        return plan_for(scenario, list(map(scenario.prepared, scenario.rules))).outcomes
 
 
 def conclude(
@@ -83,6 +83,7 @@ def conclude(
     key: Mapping[str, Any] | None = None,
     explained: bool = True,
 ) -> Conclusion:
+    explained = explained and not asks_agents(scenario)  # the explanations are about what a solver would do
     general = Conclusion(notes=[*scenario.notes, *scenario.preparer.notes])
     with located(scenario.source):
         cases = [_case(scenario, *each, explained) for each in zip(outcomes, statistics, strict=True)]

@@ -11,8 +11,10 @@ from typing import Any, Self
 from stratsim.cluster.pool import LocalPool, Pool
 from stratsim.errors import located
 from stratsim.results.store_parts import Part
+from stratsim.simulation.agent import StrategicAgent
+from stratsim.simulation.custom import open_response
 from stratsim.simulation.model import StrategicModel
-from stratsim.simulation.plan import Recorder
+from stratsim.simulation.plan import Plan, Recorder
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.statistics import Statistics
 from stratsim.strategy.rules import Rule
@@ -59,8 +61,8 @@ class Evaluator:
         """Each rule's statistics over the scenario's agents, counted from the id `first`."""
         step, agents = partial(_step, scenario, tuple(rules)), range(first, first + scenario.agents)
         with located(scenario.source):
-            plan = scenario.plan(tuple(rules))
-            if plan.is_compiled and scenario.agent_class is None:
+            plan = plan_for(scenario, rules)
+            if is_fast(plan):
                 return self.total(step, agents, plan.block, adds_pairwise=True)
             # Slow agents are worth sharing out even when there are few of them.
             grain = max(1 << (len(agents) // 64).bit_length(), 4096)
@@ -81,6 +83,22 @@ class Evaluator:
             tally.add(span, replace(total, parts=ledger.receive(total.parts)))
             ledger.advance(len(job.members(span)))
         return tally.root.statistics
+
+
+def asks_agents(scenario: Scenario) -> bool:
+    """Whether agents bring their own `best_response`, so that no solver is used."""
+    return (scenario.agent_class or StrategicAgent).best_response is not StrategicAgent.best_response
+
+
+def plan_for(scenario: Scenario, rules: Sequence[Rule]) -> Plan:
+    """The plan that a shard follows."""
+    if asks_agents(scenario):
+        return Plan(scenario, rules, [open_response(scenario.behaviour, k) for k in range(len(rules))])
+    return scenario.plan(tuple(rules))
+
+
+def is_fast(plan: Plan) -> bool:
+    return not asks_agents(plan.scenario) and plan.is_compiled
 
 
 def _step(
