@@ -5,7 +5,7 @@ spread of a run's agents measures the last, and the second too while no row is u
 measures the rest, and the covariance of the first two, by a bootstrap on a sample of agents.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,16 +14,22 @@ from stratsim.causal.mechanisms.bootstrap import DRAW, DRAWS, group_sums, multip
 from stratsim.causal.tables.column import Mask, Rows, some_rows
 from stratsim.engine.algebra import Rewriter, leaves
 from stratsim.engine.nodes import AGENT, Node, apply, clip, lookup, maximum, symbol, walk, where
-from stratsim.engine.program import Floats, Program, evaluate
+from stratsim.engine.program import Column, Floats, Program, evaluate
 from stratsim.errors import InputError
+from stratsim.simulation.agent import StrategicAgent
+from stratsim.simulation.model import StrategicModel
 from stratsim.simulation.outcome import Label, Outcome, follow
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.statistics import EVERYONE, Cell
+from stratsim.strategy.problem import Response
 from stratsim.strategy.respond import respond
 from stratsim.strategy.rules import Rule
 
 AGENTS = 20_000
+RESPONDING_AGENTS = 2_000
+"""Fewer, where each draw changes what agents foresee and a solver has to run again."""
 MOST_REPEATS = 8
+_VALUES_AT_ONCE = 2**20
 _NUMBER = symbol("(number of the draw)")
 
 
@@ -41,8 +47,16 @@ def fit_doubt(scenario: Scenario, rule: Rule, sample: int = AGENTS) -> FitDoubt 
     if table is None:
         return None
     label = replace(scenario.target, model=table.source.doubtful)
-    outcome = follow(label, scenario.behaviour, rule, respond(label.model, scenario.behaviour, rule))
-    rows, bind = some_rows(table.rows, sample // 2), label.model.population(scenario.seed)
+    bind = label.model.population(scenario.seed)
+    if (scenario.agent_class or StrategicAgent).best_response is not StrategicAgent.best_response:
+        rows = np.arange(min(table.rows, sample // 2))
+        response = _own_response(scenario, rule, len(rows))
+    else:
+        response = respond(label.model, scenario.behaviour, rule)
+        calls = leaves(map(bind, response.amounts.values()), "call")
+        sample = min(sample, RESPONDING_AGENTS) if bind(DRAW) in walk(calls) else sample
+        rows = some_rows(table.rows, sample // 2)
+    outcome = follow(label, scenario.behaviour, rule, response)
     place = Rewriter({bind(table.row): lookup(rows, AGENT % len(rows)), bind(DRAW): _NUMBER})
     gain = place(bind(where(outcome.response.candidates, _expected_gain(label, outcome), 0)))
     groups = [place(bind(symbol(name))) for name in scenario.groups]
@@ -60,6 +74,16 @@ def fit_doubt(scenario: Scenario, rule: Rule, sample: int = AGENTS) -> FitDoubt 
         for (cell, inside), each in zip(cells.items(), draws, strict=True)
     }
     return FitDoubt(draws[0], variance)
+
+
+def _own_response(scenario: Scenario, rule: Rule, rows: int) -> Response:
+    """What a user's own agents do in the first rows. They are asked once, under the fit itself."""
+    model = StrategicModel(scenario, rows)
+    model.publish(rule)
+    asked = model.respond().outcomes[0].response.amounts
+    taken = zip(asked, model.compute([Column(each) for each in asked.values()]), strict=True)
+    amounts = {action: lookup(values, AGENT % rows) for action, values in taken}
+    return Response.of(amounts, scenario.behaviour.cost, "custom", exact=False, from_below=False)
 
 
 def _expected_gain(label: Label, outcome: Outcome) -> Node:
@@ -94,15 +118,25 @@ def _bootstrap(gain: Node, cells: Mask) -> tuple[Floats, Floats]:
     active = np.arange(count)
     if gain.op == "where" and gain.args[0] in names:
         active = np.flatnonzero(inputs[names[gain.args[0]]])
-    program = Program([Rewriter(names)(gain)])
-    inputs = {node: values[active] for node, values in inputs.items()}
-    shares = cells[:, active] / cells.sum(axis=1, keepdims=True)
-    draws, means = np.zeros((len(cells), DRAWS)), np.zeros(count)
-    for number in range(DRAWS if len(active) else 0):
-        (gains,) = program.run(len(active), inputs={**inputs, _NUMBER: number}).columns
-        draws[:, number] = shares @ gains
-        means[active] += gains / DRAWS
-    return draws, means
+    gains = _under_each_draw(
+        Rewriter(names)(gain), {node: each[active] for node, each in inputs.items()}, len(active)
+    )
+    means = np.zeros(count)
+    means[active] = gains.mean(axis=0)
+    return cells[:, active] @ gains.T / cells.sum(axis=1, keepdims=True), means
+
+
+def _under_each_draw(gain: Node, inputs: Mapping[Node, Floats], count: int) -> Floats:
+    """(DRAWS, agents). Several draws share a run, since a run has a fixed price."""
+    together = min(max(_VALUES_AT_ONCE // ((count + 1) * (len(inputs) + 8)), 1), DRAWS)
+    program, gains = Program([gain]), np.empty(DRAWS * count)
+    tiled = {node: np.tile(values, together) for node, values in inputs.items()}
+    numbers = np.repeat(np.arange(DRAWS, dtype=np.float64), count)
+    for start in range(0, DRAWS * count, max(together * count, 1)):
+        part = numbers[start : start + together * count]
+        given = {node: values[: len(part)] for node, values in tiled.items()} | {_NUMBER: part}
+        gains[start : start + len(part)] = program.run(len(part), inputs=given).columns[0]
+    return gains.reshape(DRAWS, count)
 
 
 def _added_variance(

@@ -16,8 +16,9 @@ from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.summary import Row
 from stratsim.study.budget import Budget
 from stratsim.study.conclude import conclude, published
+from stratsim.study.design.brief import read_brief
 from stratsim.study.doubt import Doubt
-from stratsim.study.evaluate import Evaluator
+from stratsim.study.evaluate import Evaluator, plan_for
 from stratsim.study.settings import expand, named
 
 PILOT_SECONDS = 0.1
@@ -65,6 +66,9 @@ def check(
     scenario = vary(load(scenario), set, agents, seed)
     model = scenario.model
     worlds = variants(scenario) or {BASE: scenario}
+    if "design" in scenario.spec:
+        with located(scenario.source):
+            read_brief(scenario)
     checkup = Checkup(scenario.name, len(model.variables), len(scenario.behaviour.actions), scenario.agents)
     checkup = _with_run(checkup, scenario, list(set or ())) if scenario.rules else checkup
     for name, world in worlds.items():
@@ -85,7 +89,7 @@ def _with_run(checkup: Checkup, scenario: Scenario, pinned: Sequence[str]) -> Ch
     per_setting, per_agent, notes = _pilot(example)
     trials, trial_agents = doubt.size
     seconds = (
-        preparing + per_setting * (len(settings) + trials / 4) + per_agent * (budget.passes + trial_agents)
+        preparing + per_setting * (len(settings) + trials / 2) + per_agent * (budget.passes + trial_agents)
     )
     kept = budget.kept(None)
     return replace(
@@ -105,7 +109,7 @@ def _pilot(scenario: Scenario) -> tuple[float, float, list[str]]:
     rules, count, first = tuple(outcome.rule for outcome in outcomes), LEAST_PILOT, True
     while True:
         pilot = vary(scenario, agents=min(count, scenario.agents))
-        pilot.plan(rules).passes(False)
+        plan_for(pilot, rules).passes(False)
         started = time.process_time()
         statistics = Evaluator().evaluate(pilot, rules)
         seconds = time.process_time() - started
@@ -113,7 +117,7 @@ def _pilot(scenario: Scenario) -> tuple[float, float, list[str]]:
             break
         count, first = count if first else count * 8, False  # the first pass also loads the kernels
     started = time.process_time()
-    replace(scenario).plan(rules).passes(False)
+    plan_for(replace(scenario), rules).passes(False)
     notes = conclude(scenario, outcomes, statistics).notes
     return time.process_time() - started, seconds / pilot.agents, notes
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from stratsim.cluster.pool import Pool
-from stratsim.errors import located
+from stratsim.errors import InputError, located, unknown
+from stratsim.scenario.build import build
 from stratsim.scenario.uncertain import read_guesses
 from stratsim.scenario.variants import BASE, variants
 from stratsim.simulation.scenario import Scenario
@@ -44,6 +45,8 @@ class Doubt:
         self._worlds = variants(scenario) or {BASE: scenario}
         with located(scenario.source):
             guesses = read_guesses(scenario.spec, scenario.parameters)
+            for name in guesses.samples:
+                _require_read(scenario, name)
         self._guesses = replace(
             guesses, samples={k: v for k, v in guesses.samples.items() if k not in pinned}
         )
@@ -190,6 +193,20 @@ class Doubt:
                 f"{len(self._failures)} trials could not be run and are left out: {self._failures[0]}"
             )
         return notes
+
+
+def _require_read(scenario: Scenario, name: str) -> None:
+    """A guess at a name that [parameters] lacks and nothing reads is a slip of the pen."""
+    spec, listed = scenario.spec, scenario.spec.get("parameters", {})
+    if name in listed:
+        return
+    others = {key: law for key, law in spec["uncertain"].items() if key != name}
+    try:
+        build({**spec, "uncertain": others}, scenario.name, scenario.path, scenario.files)
+    except InputError:
+        return
+    with located(f"uncertain.{name}"):
+        raise unknown("parameter", name, listed)
 
 
 def _fit_variance(finding: Finding) -> float:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 
 from stratsim.results.wording import listed, number, share, signed
+from stratsim.scenario.variants import BASE
 from stratsim.simulation.summary import Row
 
 MOST_RULES = 5
@@ -22,7 +23,7 @@ def findings(tables: Mapping[str, Sequence[Row]]) -> list[str]:
         by_rule[row["rule"]].append(row)
     best = {rule: sum(row["best"] for row in rows) / len(rows) for rule, rows in by_rule.items()}
     ranked = sorted(best, key=lambda rule: -best[rule])
-    shares = listed(f"{rule} in {share(best[rule])}" for rule in ranked if best[rule] >= 0.005)
+    shares = listed(f'"{rule}" in {share(best[rule])}' for rule in ranked if best[rule] >= 0.005)
     sentences = [f"Of all the cases tried, the highest I(f) belongs to {shares}."] if len(best) > 1 else []
     for rule in ranked[:MOST_RULES]:
         flips, influence = (
@@ -40,24 +41,26 @@ def _verdicts(rule: str, rows: Sequence[Row]) -> str:
         worlds[row["verdict"]].append(row["variant"])
     if len(worlds) > 1:
         told = "; ".join(f"{verdict} in {listed(names)}" for verdict, names in worlds.items())
-        return f"{rule}: the verdict depends on the variant ({told})."
+        return f'The verdict on "{rule}" depends on the variant ({told}).'
     first = rows[0]
     where = "in every variant" if len(rows) > 1 else f"as written (I(f) = {signed(first['improvement'])})"
     kept = [row["same_verdict"] for row in rows if row["same_verdict"] is not None]
     guesses = f", and for {share(sum(kept) / len(kept))} of the guesses" if kept else ""
-    return f"{rule}: {first['verdict']} {where}{guesses}."
+    return f'The verdict on "{rule}" is {first["verdict"]} {where}{guesses}.'
 
 
 def _flips(rows: Sequence[Row]) -> Iterator[str]:
-    guessed = [row for row in rows if row["low"] is not None]
-    for row in guessed[:MOST_FLIPS]:
-        world = "" if row["variant"] == "base" else f" in {row['variant']}"
-        yield (
-            f"As {row['source']} rises past about {number((row['low'] + row['high']) / 2, 2)}, "
-            f"{row['before']} turns to {row['after']}{world}."
-        )
-    if len(guessed) > MOST_FLIPS:
-        yield f"The table flips has {len(guessed) - MOST_FLIPS} more."
+    """The same flip in several variants is told once, where it is first met."""
+    kinds: dict[tuple[str, str, str], Row] = {}
+    for row in rows:
+        if row["low"] is not None:
+            kinds.setdefault((row["source"], row["before"], row["after"]), row)
+    for (source, before, after), row in list(kinds.items())[:MOST_FLIPS]:
+        world = "" if row["variant"] == BASE else f" in {row['variant']}"
+        point = number((row["low"] + row["high"]) / 2, 2)
+        yield f"As {source} rises past about {point}, {before} turns to {after}{world}."
+    if len(kinds) > MOST_FLIPS:
+        yield "The table of flips has more."
 
 
 def _influence(row: Row) -> Iterator[str]:

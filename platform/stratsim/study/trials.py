@@ -13,7 +13,7 @@ from stratsim.scenario.build import vary
 from stratsim.simulation.fit_doubt import fit_doubt
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.summary import summarise
-from stratsim.study.evaluate import Evaluator
+from stratsim.study.evaluate import Evaluator, is_fast, plan_for
 
 AGENTS = 100_000
 SEARCHING_AGENTS = 5_000
@@ -55,7 +55,7 @@ class Trials:
     @classmethod
     def of(cls, worlds: Mapping[str, Scenario]) -> "Trials":
         base = next(iter(worlds.values()))
-        fast = base.agent_class is None and base.plan(tuple(map(base.prepared, base.rules))).is_compiled
+        fast = is_fast(plan_for(base, list(map(base.prepared, base.rules))))
         return cls(worlds, min(base.agents, AGENTS if fast else SEARCHING_AGENTS))
 
     def run(self, trials: Sequence[Trial], pool: Pool) -> list[Findings | str]:
@@ -78,7 +78,7 @@ class Trials:
         rules = tuple(map(world.prepared, world.rules))
         findings = {}
         for outcome, statistics in zip(
-            world.plan(rules).outcomes, Evaluator().evaluate(world, rules), strict=True
+            plan_for(world, rules).outcomes, Evaluator().evaluate(world, rules), strict=True
         ):
             doubt = fit_doubt(world, outcome.rule, FIT_AGENTS)
             (row,) = summarise(world, outcome, statistics, doubt.variance if doubt else None)
