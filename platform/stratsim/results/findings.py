@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from statistics import fmean
 
 from stratsim.results.cases import (
     about,
@@ -27,6 +28,7 @@ from stratsim.results.wording import (
     span,
 )
 
+MOST_NAMED = 3
 MOST_DETAILS = 6
 
 # What is said of one rule and of several, by verdict, in the order in which verdicts are told.
@@ -53,7 +55,9 @@ def _verdicts(manifest: Row, summary: Sequence[Row]) -> list[str]:
         verdicts = distinct(rows, "verdict")
         names[verdicts[0] if len(verdicts) == 1 else "mixed"].append(name)
     clauses = [
-        f"{listed(some, 4)} {PHRASES[verdict][len(some) > 1]}" for verdict, some in names.items() if some
+        f"{listed(some) if len(some) <= MOST_NAMED else counted(len(some), 'rule')} {PHRASES[verdict][len(some) > 1]}"
+        for verdict, some in names.items()
+        if some
     ]
     if not clauses:
         return []
@@ -66,11 +70,13 @@ def _verdicts(manifest: Row, summary: Sequence[Row]) -> list[str]:
 def details(manifest: Row, summary: Sequence[Row]) -> list[str]:
     """A short paragraph on each rule, best first; of many rules, on the best and the worst."""
     rules = sorted(
-        _by_rule(manifest, summary).items(), key=lambda rule: -min(row["improvement"] for row in rule[1])
+        _by_rule(manifest, summary).items(), key=lambda rule: -fmean(row["improvement"] for row in rule[1])
     )
+    opening = []
     if len(rules) > MOST_DETAILS:
+        opening = [f"Of the {len(rules):,} rules, these are the two with the highest I(f), and the lowest."]
         rules = [*rules[:2], rules[-1]]
-    return [_rule(name, rows, about(manifest, rows)) for name, rows in rules]
+    return opening + [_rule(name, rows, about(manifest, rows)) for name, rows in rules]
 
 
 def _rule(name: str, rows: Sequence[Row], manifest: Row) -> str:
@@ -176,11 +182,13 @@ def group_exceptions(manifest: Row, summary: Sequence[Row], by_group: Sequence[R
     overall = {case_name(row, keys): row["verdict"] for row in latest(without_controls(summary), keys)}
     exceptions = [
         f"{row['verdict']} where {row['group']} is {row['value']} ({case_name(row, keys)})"
-        for row in by_group
+        for row in sorted(by_group, key=lambda row: (row["verdict"] != "harm", row["verdict"] != "gaming"))
         if row["verdict"] not in ("inconclusive", overall.get(case_name(row, keys), row["verdict"]))
     ]
     return (
-        [f"Not every group shares the overall verdict: it is {listed(exceptions, 4)}."] if exceptions else []
+        [f"Not every group shares the overall verdict: it is {listed(exceptions, MOST_NAMED)}."]
+        if exceptions
+        else []
     )
 
 

@@ -69,6 +69,11 @@ class Results:
         return findings.headline(self.manifest, self.records("summary"))
 
     @property
+    def rules(self) -> list[Row]:
+        """Each rule as it was published: its score, features, threshold, reward and solver."""
+        return self.records("rules") or list(self.manifest.get("rules", []))
+
+    @property
     def tables(self) -> list[str]:
         """The names that `table` takes."""
         return [name.removesuffix(".arrow") for name in self.manifest["files"] if "/" not in name]

@@ -37,12 +37,14 @@ def chosen_columns(columns: Names, schema: pa.Schema) -> list[str]:
 
 def to_frame(table: pa.Table) -> pd.DataFrame:
     """Booleans with nulls, as `accepted_after` is without a threshold, stay booleans."""
-    nullable = [
-        field.name for field in table.schema if field.type == pa.bool_() and table[field.name].null_count
-    ]
-    frame = table.to_pandas().astype(dict.fromkeys(nullable, "boolean"))
-    for name in frame.select_dtypes("category"):
-        frame[name] = frame[name].copy()  # its codes may be a read-only view of the file
+    frame = table.to_pandas()
+    for field, column in zip(table.schema, table.columns, strict=True):
+        if pa.types.is_boolean(field.type) and column.null_count:
+            frame[field.name] = frame[field.name].astype("boolean")
+        elif pa.types.is_dictionary(field.type):
+            frame[field.name] = frame[
+                field.name
+            ].array.copy()  # its codes may be a read-only view of the file
     return frame
 
 

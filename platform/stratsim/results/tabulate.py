@@ -110,8 +110,8 @@ def doubt_grid(rows: Sequence[Row], most: int) -> Grid:
 
 
 def overview_grid(rows: Sequence[Row], most: int) -> Grid:
-    """A sweep by rule: the range of I(f), and how many cases have each verdict."""
-    keys = [key for key in ("scenario", "variant", "rule") if key in rows[0]]
+    """Many cases, by rule: the range of I(f), and how many cases have each verdict."""
+    keys = [key for key in ("scenario", "rule") if key in rows[0]]
     lines = []
     for cases in grouped(rows, keys):
         values = [case["improvement"] for case in cases if not failed(case)]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
@@ -19,6 +20,7 @@ from stratsim.results.plots.style import BLUE, INK, MUTED, SERIES, mark, metric_
 from stratsim.results.wording import Row, case_name, printable
 
 SHARES = ("moved", "improved", "gamed", "harmed", "accepted_before", "accepted_after", "accuracy_after")
+BORDER: dict[str, Any] = {"color": "black", "linewidth": 1.5}
 MOST_MARKS = 40
 MOST_DRAWN = 400  # points of one curve; past this a curve is as smooth as a screen can show
 
@@ -89,10 +91,11 @@ def grid(
     """One cell for each pair of values. The colours run from dark to light, so they read in grey too."""
     xs, ys = (sorted(distinct(rows, name)) for name in pair)
     marked = max(len(xs), len(ys)) <= 10
-    sheet.key(verdict_key(rows) if marked else {})
+    sheet.key(verdict_key(rows) if marked else {"where the verdict changes": Line2D([], [], **BORDER)})
     blocks = grouped(rows, panel_keys)
-    values = np.ma.masked_invalid(column(rows, metric))
-    scale = Normalize(values.min(), values.max())
+    # On a fine grid, a few extreme cells would leave all the others one colour.
+    low, high = np.nanquantile(column(rows, metric), [0, 1] if marked else [0.02, 0.98]).tolist()
+    scale = Normalize(low, high)
     panels = sheet.panels([case_name(block[0], panel_keys) for block in blocks], pair[0], tall=1.7)
     for axes, block in zip(panels, blocks, strict=True):
         across, up = (
@@ -102,21 +105,41 @@ def grid(
         cells[up, across] = column(block, metric)
         image = axes.imshow(cells, "cividis", scale, aspect="auto", origin="lower", interpolation="none")
         _label_cells(axes, xs, ys, pair[1])
+        if not marked:
+            _borders(axes, {(x, y): row["verdict"] for row, x, y in zip(block, across, up, strict=True)})
         for row, x, y in zip(block if marked else [], across, up, strict=False):
             axes.plot(
                 x, y, **mark(row["verdict"], 6), path_effects=[withStroke(linewidth=2.5, foreground="white")]
             )
     bar = sheet.axes(MARGIN + 0.55, min(3.0, sheet.room - 0.75), 0.12)
-    sheet.figure.colorbar(image, cax=bar, orientation="horizontal", format="%.3g", ticks=MaxNLocator(4))
+    sheet.figure.colorbar(
+        image,
+        cax=bar,
+        orientation="horizontal",
+        format="%.3g",
+        extend="neither" if marked else "both",
+        ticks=MaxNLocator(4),
+    )
     bar.set_xlabel(metric_name(metric), color=MUTED)
     sheet.y += 0.55
+
+
+def _borders(axes: Axes, verdicts: dict[tuple[int, int], str]) -> None:
+    """A line along each side that two cells with different verdicts share."""
+    sides = [
+        [(x + dx - 0.5, y + dy - 0.5), (x + 0.5, y + 0.5)]
+        for (x, y), verdict in verdicts.items()
+        for dx, dy in ((1, 0), (0, 1))
+        if verdicts.get((x + dx, y + dy), verdict) != verdict
+    ]
+    axes.add_collection(LineCollection(sides, rasterized=True, **BORDER), autolim=False)
 
 
 def _label_cells(axes: Axes, xs: list[float], ys: list[float], y_name: str) -> None:
     axes.grid(False)
     axes.set_ylabel(wrap(y_name, 1.7, most=1), color=MUTED, labelpad=1)
     for axis, values in ((axes.xaxis, xs), (axes.yaxis, ys)):
-        places = range(0, len(values), -(-len(values) // 5))
+        places = range(0, len(values), -(-len(values) // 4))
         axis.set_ticks(places, [tick(float(f"{values[place]:.3g}")) for place in places])
 
 

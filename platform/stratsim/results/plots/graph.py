@@ -93,7 +93,7 @@ def oriented_graph(sheet: Sheet, rows: Sequence[Row]) -> None:
 
 def _draw(sheet: Sheet, nodes: dict[str, Node], edges: list[Edge], centre: str, key: dict[str, str]) -> None:
     if len(nodes) > MOST_NODES:
-        sheet.remark(f"The {MOST_NODES} of {len(nodes):,} variables that matter most around {centre}.")
+        sheet.remark(f"Only {MOST_NODES} of the {len(nodes):,} variables are drawn, around {centre}.")
         nodes = _nearest(nodes, edges, centre)
         edges = [edge for edge in edges if edge.cause in nodes and edge.effect in nodes]
     styles = {edge.style for edge in edges}
@@ -118,7 +118,8 @@ def _nearest(nodes: dict[str, Node], edges: list[Edge], centre: str) -> dict[str
     graph = nx.Graph((edge.cause, edge.effect) for edge in edges)
     graph.add_node(centre)
     distance = nx.single_source_shortest_path_length(graph, centre)
-    ranked = sorted(nodes, key=lambda name: (not nodes[name].tags, distance.get(name, len(nodes))))
+    carriers = {edge.cause for edge in edges if edge.style == "carries"}
+    ranked = sorted(nodes, key=lambda n: (not nodes[n].tags, n not in carriers, distance.get(n, len(nodes))))
     return {name: nodes[name] for name in ranked[:MOST_NODES]}
 
 

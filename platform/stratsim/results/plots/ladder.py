@@ -129,7 +129,7 @@ class Ladder:
         axes.hlines(self.places, 0, mean, colors=colours, linewidth=7, alpha=0.16, zorder=2)
         axes.hlines(self.places, low, high, colors=colours, linewidth=1.6, zorder=3)
         axes.scatter(
-            [*low, *high], self.places * 2, marker="|", s=60, c=colours * 2, linewidths=1.1, zorder=3
+            [*low, *high], self.places * 2, marker="|", s=26, c=colours * 2, linewidths=1.1, zorder=3
         )
         for row, place, value in zip(self.rows, self.places, mean, strict=True):
             axes.plot(value, place, **mark(row.get("verdict")))

@@ -192,10 +192,7 @@ class Plots:
         rows = select(self._results.records(table), keys, self._results.keys)
         if all(map(failed, rows)):
             raise InputError(f"the run in {self._results.location} has no results to draw for this plot")
-        for rules in (
-            self._results.records("rounds"),
-            self._results.records("rules") or self._manifest["rules"],
-        ):
+        for rules in (self._results.records("rounds"), self._results.rules):
             shared = [key for key in self._manifest["keys"] if rules and key in rules[0]]
             published = {tuple(map(rule.get, shared)): rule for rule in rules}
             rows = [{**published.get(tuple(map(row.get, shared)), {}), **row} for row in rows]

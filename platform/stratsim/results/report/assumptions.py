@@ -1,6 +1,6 @@
 """Everything that a run took for granted: the whole scenario, and the defaults that it left unsaid."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from stratsim.results.cases import distinct, grouped, naming_keys, varying
@@ -37,14 +37,14 @@ SECTIONS = {
 }
 
 
-def assumptions(manifest: Row) -> Iterator[Block]:
+def assumptions(manifest: Row, rules: Sequence[Row]) -> Iterator[Block]:
     for suffix, each in scenarios(manifest).items():
         if manifest.get("kind") != "orient":
             yield Points(
                 f"How people behave{suffix}", list(_behaviour(each, each["scenario"].get("response", {})))
             )
-    if manifest.get("rules"):
-        yield _rules(manifest)
+    if rules:
+        yield _rules(rules, naming_keys(manifest))
     if manifest.get("settings"):
         yield _settings("Settings of the study", manifest["settings"])
     for suffix, each in scenarios(manifest).items():
@@ -90,15 +90,16 @@ def _behaviour(manifest: Row, response: Row) -> Iterator[str]:
         yield f"{better} {manifest['label']} is better. {size or 'A change of any size counts'}."
 
 
-def _rules(manifest: Row) -> Table:
-    """A rule that is the same in every case is listed once."""
-    published = ["rule", "score", "threshold", "reward", "solver"]
-    rules = [same[0] for same in grouped(manifest["rules"], published)]
-    keys = [key for key in naming_keys(manifest) if key in rules[0] and key != "rule"]
-    if len(rules) > len(distinct(rules, "rule")):
-        rules, keys = manifest["rules"], varying(manifest["rules"], keys)
+def _rules(published: Sequence[Row], keys: Sequence[str]) -> Table:
+    """Rules that are the same in every case are listed once."""
+    versions = grouped(published, ["rule", "score", "threshold", "reward", "solver"])
+    if len(versions) == len(distinct(published, "rule")):
+        rules, keys = [same[0] for same in versions], []
     else:
-        keys = [key for key in keys if key == "scenario"]
+        rules, keys = (
+            list(published),
+            varying(published, (key for key in keys if key in published[0] and key != "rule")),
+        )
     columns = [
         *map(text_column, ["rule", *keys]),
         _code_column("score"),

@@ -1,27 +1,14 @@
 """The pieces that a report is made of. They hold plain text; the template alone writes markup."""
 
-import base64
-import io
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
-import matplotlib
 from matplotlib.figure import Figure
 
 from stratsim.results.plots.plots import Plots
 from stratsim.results.plots.sheet import NARROW, WIDE
+from stratsim.results.report.svg import svg_address
 from stratsim.results.tabulate import Grid
-
-# Text stays text, so the browser supplies letters that matplotlib's font lacks. The salt fixes the ids.
-SVG: dict[Any, Any] = {
-    "svg.fonttype": "none",
-    "font.sans-serif": ["DejaVu Sans", "Verdana"],
-    "svg.hashsalt": "stratsim",
-    "svg.image_inline": True,
-    "savefig.bbox": None,
-}
 
 
 @dataclass(frozen=True)
@@ -83,12 +70,5 @@ def picture(plots: Plots, draw: Callable[[Plots], Figure], caption: str) -> Pict
 
 
 def _image(figure: Figure) -> Image:
-    """As an image, an SVG can run no script and load nothing, whatever names it holds."""
-    svg = io.BytesIO()
-    with matplotlib.rc_context(SVG), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(
-            svg, format="svg", dpi=160, facecolor="white", metadata={"Date": None, "Creator": None}
-        )
     width, height = (round(96 * side) for side in figure.get_size_inches())
-    return Image(f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}", width, height)
+    return Image(svg_address(figure), width, height)

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from stratsim.results.results import Results
 
 MOST_ROWS = 200
-MOST_RUNGS = 160
+MOST_RUNGS = 150
 MOST_PANELS = 12
 MOST_PARAMETERS = 4
 MOST_SCENARIOS = 4
@@ -79,15 +79,15 @@ def _orientation(results: "Results") -> Iterator[Block]:
 def _summary(results: "Results") -> Iterator[Block]:
     keys, rows = naming_keys(results.manifest), results.records("summary")
     caption = "Shares and cost are averages over everyone, whether they responded or not."
-    is_long_sweep = len(rows) > MOST_UNFOLDED and not {"point", "replicate"}.isdisjoint(results.keys)
+    is_long = len(rows) > MOST_UNFOLDED and not {"point", "replicate", "variant"}.isdisjoint(results.keys)
     if "round" in keys:
         ends = latest(rows, keys, controls=True)
         yield Table("The last round", summary_grid(ends, keys, MOST_ROWS), caption, "summary.arrow")
-    elif is_long_sweep:
+    elif is_long:
         counts = "The columns at the right count the cases with each verdict."
         yield Table("", overview_grid(rows, MOST_ROWS), counts, "summary.arrow")
     title = "Every round" if "round" in keys else "Every case" if len(keys) > 1 else ""
-    folded = "round" in keys or is_long_sweep
+    folded = "round" in keys or is_long
     yield Table(title, summary_grid(rows, keys, MOST_ROWS), caption, "summary.arrow", folded)
     if results.manifest.get("toml"):
         yield Listing("The designed rule", results.manifest["toml"], "Paste it into the scenario file.")
@@ -102,7 +102,13 @@ def _doubt(results: "Results") -> Iterator[Block]:
             "Each sd is the standard deviation of I(f) from one source. Same verdict is the share of guesses "
             "that keep the verdict, and best is how often the rule has the highest I(f)."
         )
-        yield Table("How sure the verdicts are", doubt_grid(rows, MOST_ROWS), caption, "doubt.arrow")
+        yield Table(
+            "How sure the verdicts are",
+            doubt_grid(rows, MOST_ROWS),
+            caption,
+            "doubt.arrow",
+            len(rows) > MOST_UNFOLDED,
+        )
     if 0 < len(results.records("influence")) <= MOST_RUNGS:
         yield picture(results.plot, Plots.influence, "The longest bar is the doubt most worth settling.")
     yield from further(results, "flips", "influence")

@@ -66,7 +66,7 @@ def report_page(results: "Results") -> str:
     manifest = results.manifest
     sections: dict[str, tuple[str, list[Block]]] = {
         "results": ("Results", list(evidence(results))),
-        "assumptions": ("Assumptions", list(assumptions(manifest))),
+        "assumptions": ("Assumptions", list(assumptions(manifest, results.rules))),
         "terms": ("How to read this", [Points("", ORIENT_TERMS if manifest["kind"] == "orient" else TERMS)]),
         "reproduce": ("To reproduce it", list(reproduction(manifest, results.location))),
     }
