@@ -54,17 +54,18 @@ def _verdicts(manifest: Row, summary: Sequence[Row]) -> list[str]:
     for name, rows in rules.items():
         verdicts = distinct(rows, "verdict")
         names[verdicts[0] if len(verdicts) == 1 else "mixed"].append(name)
-    clauses = [
-        f"{listed(some) if len(some) <= MOST_NAMED else counted(len(some), 'rule')} {PHRASES[verdict][len(some) > 1]}"
-        for verdict, some in names.items()
-        if some
-    ]
+    clauses = [_clause(verdict, some) for verdict, some in names.items() if some]
     if not clauses:
         return []
     conditions = {_conditions(manifest, rows) for rows in rules.values()}
     across = conditions.pop() if len(conditions) == 1 else "the cases that ran"
     opening = f"Across {across}" if across else "If published"
     return [f"{opening}, {'; '.join(clauses)}."]
+
+
+def _clause(verdict: str, names: Sequence[str]) -> str:
+    subject = listed(names) if len(names) <= MOST_NAMED else counted(len(names), "rule")
+    return f"{subject} {PHRASES[verdict][len(names) > 1]}"
 
 
 def details(manifest: Row, summary: Sequence[Row]) -> list[str]:

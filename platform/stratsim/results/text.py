@@ -39,6 +39,8 @@ def summary_text(results: "Results") -> str:
 def subtitle(manifest: Row) -> str:
     """The size of the run and what I(f) measures, on one line."""
     facts = [counted(manifest["agents"], "agent")] if manifest.get("agents") else []
+    if facts and manifest.get("table_rows"):
+        facts[0] += f" from a table of {counted(manifest['table_rows'], 'row')}"
     facts += [counted(len(manifest["nodes"]), "variable")] if "nodes" in manifest else []
     facts += [f"seed {manifest['seed']}"] if "seed" in manifest else []
     line = f"{', '.join(facts) or counted(len(manifest.get('scenarios', [])), 'scenario')}."

@@ -139,7 +139,7 @@ def _label_cells(axes: Axes, xs: list[float], ys: list[float], y_name: str) -> N
     axes.grid(False)
     axes.set_ylabel(wrap(y_name, 1.7, most=1), color=MUTED, labelpad=1)
     for axis, values in ((axes.xaxis, xs), (axes.yaxis, ys)):
-        places = range(0, len(values), -(-len(values) // 4))
+        places = np.linspace(0, len(values) - 1, min(len(values), 5)).round().astype(int)
         axis.set_ticks(places, [tick(float(f"{values[place]:.3g}")) for place in places])
 
 

@@ -1,5 +1,6 @@
 """Everything that a run took for granted: the whole scenario, and the defaults that it left unsaid."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +10,7 @@ from stratsim.results.tabulate import Column, tabulate, text_column
 from stratsim.results.wording import BLANK, Row, listed, printable
 
 MOST_ROWS = 300
+MOST_CAUSES = 20
 LONGEST_CELL = 600
 
 FORESIGHT = {
@@ -18,6 +20,14 @@ FORESIGHT = {
 INTERVENTION = {
     "set": "A variable that someone changes is held at its new value, whatever happens to its causes.",
     "shift": "A change is added to a variable, which goes on depending on its causes.",
+}
+DEPARTURES = {
+    "max_actions": "nobody takes more than {} of the actions",
+    "epsilon": "people settle for the cheapest action that brings {} of the best gain",
+    "slack": "people settle for the cheapest action within {} of the best gain",
+    "unresponsive": "a person does nothing at all with chance {}",
+    "score_noise": "people misjudge their score, with a standard deviation of {}",
+    "weight_noise": "people misjudge how much each feature counts, by a share with a standard deviation of {}",
 }
 SECTIONS = {
     "parameters": ("Parameters", ""),
@@ -48,7 +58,7 @@ def assumptions(manifest: Row, rules: Sequence[Row]) -> Iterator[Block]:
     if manifest.get("settings"):
         yield _settings("Settings of the study", manifest["settings"])
     for suffix, each in scenarios(manifest).items():
-        yield from _scenario(each["scenario"], suffix)
+        yield from _scenario(each, suffix)
 
 
 def scenarios(manifest: Row) -> dict[str, Row]:
@@ -57,9 +67,10 @@ def scenarios(manifest: Row) -> dict[str, Row]:
     return several or ({"": manifest} if manifest.get("scenario") else {})
 
 
-def _scenario(scenario: Row, suffix: str) -> Iterator[Block]:
-    if scenario.get("variables"):
-        yield _variables(scenario, f"The causal model{suffix}")
+def _scenario(described: Row, suffix: str) -> Iterator[Block]:
+    scenario = described["scenario"]
+    if scenario.get("variables") or described.get("graph"):
+        yield _variables(described, f"The causal model{suffix}")
     if scenario.get("actions"):
         yield _actions(scenario["actions"], f"What people can do{suffix}")
     tables = {name: value for name, value in scenario.items() if isinstance(value, Mapping) and value}
@@ -73,10 +84,12 @@ def _scenario(scenario: Row, suffix: str) -> Iterator[Block]:
 
 
 def _behaviour(manifest: Row, response: Row) -> Iterator[str]:
-    departures = [key for key in response if key not in ("foresight", "intervention")]
+    departures = [
+        words.format(_inline(response[key])) for key, words in DEPARTURES.items() if key in response
+    ]
     yield (
         "Everyone knows the rule, and takes the action whose reward most exceeds its cost, or none"
-        + (f", except as {listed(departures, 12)} below say otherwise." if departures else ".")
+        + (f", except that {'; '.join(departures)}." if departures else ".")
     )
     yield FORESIGHT[response.get("foresight", "naive")]
     yield INTERVENTION[response.get("intervention", "set")]
@@ -123,14 +136,23 @@ def _solver(rule: Row) -> str:
     return f"{'exact' if rule['exact'] else 'approximate'} ({rule['solver']})" if "exact" in rule else BLANK
 
 
-def _variables(scenario: Row, title: str) -> Table:
+def _variables(described: Row, title: str) -> Table:
+    scenario, graph = described["scenario"], described.get("graph", {})
     roles = {"label": [scenario.get("label")], "hidden": scenario.get("hidden", [])}
+    written, causes = scenario.get("variables", {}), defaultdict(list)
+    for cause, effect in graph.get("edges", []):
+        causes[effect].append(cause)
     rows = [
-        {"variable": name, "definition": value, "role": listed(r for r in roles if name in roles[r]) or None}
-        for name, value in scenario["variables"].items()
+        {
+            "variable": name,
+            "role": listed(role for role in roles if name in roles[role]) or None,
+            "caused by": listed(causes[name], MOST_CAUSES) or None,
+            "definition": "from the table" if written.get(name, {}) == {} else written[name],
+        }
+        for name in graph.get("nodes", written)
     ]
-    columns = [text_column("variable"), text_column("role"), _code_column("definition")]
-    caption = "Each variable is caused by those that its definition names, and by no others."
+    columns = [*map(text_column, ["variable", "role", "caused by"]), _code_column("definition")]
+    caption = "No other causes are assumed to exist, apart from chance that is each variable's own."
     return Table(title, tabulate(rows, columns, MOST_ROWS), caption, folded=len(rows) > 40, code="definition")
 
 

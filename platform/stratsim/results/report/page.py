@@ -56,7 +56,8 @@ def write_report(results: "Results", path: Location | None) -> str:
     page = report_page(results).encode(errors="backslashreplace")
     if path is None:
         results.stored.folder.write_bytes(NAME, page)
-        return results.stored.folder.path(NAME)
+        scheme, mark, _ = results.location.partition("://")
+        return (scheme + mark if mark else "") + results.stored.folder.path(NAME)
     with replacing(Path(path).expanduser()) as draft:
         draft.write_bytes(page)
     return str(path)

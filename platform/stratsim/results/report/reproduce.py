@@ -26,12 +26,14 @@ def reproduction(manifest: Row, location: str) -> Iterator[Block]:
 
 
 def _facts(manifest: Row, location: str) -> Iterator[Row]:
+    described = [manifest, *scenarios(manifest).values()]
+    sources = {path: digest for each in described for path, digest in each.get("sources", {}).items()}
     facts = {
         "command": manifest.get("command"),
         "seed": manifest.get("seed"),
         "agents": f"{manifest['agents']:,}" if manifest.get("agents") else None,
         "results": location,
-        **{f"SHA-256 of {path}": digest for path, digest in manifest.get("sources", {}).items()},
+        **{f"SHA-256 of {path}": digest for path, digest in sources.items()},
         "versions": ", ".join(f"{name} {number}" for name, number in manifest.get("versions", {}).items()),
     }
     return ({"item": item, "value": value} for item, value in facts.items() if value not in (None, ""))
