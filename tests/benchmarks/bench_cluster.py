@@ -190,7 +190,9 @@ def driver_cost(rng):
                     job = partial(stratsim.run, spec, agents=count * 2**16, keep=0, out=out, progress=False)
                     spent.append(timed(job, 1, time.process_time)[0])
             each, length = (spent[2] - spent[1]) / shards, settings[1] * 10_000
-            note = f"projection: shards of {length:.0f} s, as on 10,000 cores, would let it feed {length / each:,.0f}"
+            note = (
+                f"projection: feeds {length / each:,.0f} cores with the {length:.0f} s shards used on 10,000"
+            )
             yield Row("Driver time for a shard", "Python", f"{rules} rules", each, note=note)
     evaluate.SHARD_SECONDS, evaluate.SECONDS_PER_CORE = settings
 

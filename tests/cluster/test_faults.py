@@ -6,6 +6,7 @@ import shlex
 import signal
 import subprocess
 import sys
+import threading
 import traceback
 
 import pytest
@@ -22,6 +23,12 @@ from tests.cluster.servers import family, is_alive, kill, wait_until
 
 def driver(folder, out, workers, *resume):
     return [sys.executable, faults.__file__, str(folder), str(out), str(workers), *resume]
+
+
+def hurry_to_ray(monkeypatch):
+    monkeypatch.setattr(pool, "START_SECONDS", 0)
+    monkeypatch.setattr(pool, "LEAST_UNIT_SECONDS", 0)
+    monkeypatch.setattr(pool, "usable_cores", lambda: 2)
 
 
 @pytest.fixture
@@ -160,11 +167,17 @@ def test_a_stopped_driver_leaves_no_process_and_resumes(tmp_path, undisturbed, s
 
 @pytest.mark.ray
 def test_a_run_moves_to_ray_midway_when_that_pays(tmp_path, undisturbed, monkeypatch):
-    monkeypatch.setattr(pool, "START_SECONDS", 0)
-    monkeypatch.setattr(pool, "LEAST_UNIT_SECONDS", 0)
-    monkeypatch.setattr(pool, "usable_cores", lambda: 2)
+    hurry_to_ray(monkeypatch)
     assert_same(stratsim.run(scenario(tmp_path), out=tmp_path / "run").location, undisturbed)
     assert calls(tmp_path)[0] == str(os.getppid()) != calls(tmp_path)[-1]
+
+
+def test_code_that_cannot_travel_carries_on_in_this_process(tmp_path, monkeypatch, caplog):
+    hurry_to_ray(monkeypatch)
+    lock = threading.Lock()
+    with open_pool(None) as thrifty:
+        assert dict(thrifty.map(lambda unit: lock.locked(), range(9))) == dict.fromkeys(range(9), False)
+    assert "Carrying on with one core" in caplog.text
 
 
 def test_a_short_run_never_imports_ray(tmp_path):

@@ -113,7 +113,9 @@ def test_a_killed_node_is_dropped_and_a_new_one_is_used(cluster, tmp_path, undis
     script, out = shutil.copy(faults.__file__, cluster.private), cluster.private / "nodes"
     (tmp_path / "fault").write_text("hang")
     environment = {**cluster.environment, "RAY_ADDRESS": cluster.address}
-    driver = subprocess.Popen([sys.executable, script, tmp_path, out, ""], env=environment)
+    driver = subprocess.Popen(
+        [sys.executable, script, tmp_path, out, ""], env=environment, stdout=subprocess.PIPE
+    )
 
     def has_worked(node):
         return {str(process.pid) for process in family(node.pid)} & set(calls(tmp_path))
@@ -124,7 +126,8 @@ def test_a_killed_node_is_dropped_and_a_new_one_is_used(cluster, tmp_path, undis
         newcomer = cluster.add_worker()
         wait_until(lambda: has_worked(newcomer))
         (tmp_path / "fault").unlink()
-        assert driver.wait(120) == 0
+        assert driver.communicate(timeout=120)[0] == b""  # standard output is kept for --json
+        assert driver.returncode == 0
     finally:
         kill(driver)
     assert_same(out, undisturbed)

@@ -9,6 +9,7 @@ import traceback
 from itertools import count, islice
 
 import numba
+import numpy as np
 import pytest
 
 from stratsim.cluster.pool import cluster_address, open_pool
@@ -128,6 +129,12 @@ def test_an_installed_kernel_travels_by_name_so_that_its_cache_is_used(pool):
     assert isinstance(_length, numba.core.registry.CPUDispatcher)
     job = lambda kernel: kernel is sys.modules["numba.typed.typedlist"]._length  # noqa: E731
     assert list(pool.map(job, [_length])) == [(0, True)]
+
+
+def test_a_large_array_is_shared_between_actors_not_copied(pool):
+    table = np.arange(2 * 10**6, dtype=float)
+    answers = dict(pool.map(lambda row: (table[row], table.flags.writeable), [5, -1]))
+    assert answers == {0: (5, False), 1: (table[-1], False)}
 
 
 def test_workers_keep_the_users_home(pool):

@@ -49,6 +49,11 @@ def test_embedded_ray_stays_on_loopback_asks_nobody_and_leaves_nothing(sealed_of
     assert list(tmp_path.iterdir()) == []
 
 
+def test_far_more_workers_than_cores_are_refused():
+    with pytest.raises(InputError, match="too many for this machine"), open_pool(10**6):
+        pass
+
+
 def test_an_address_where_nothing_listens_is_named():
     address = f"127.0.0.1:{free_port()}"
     with pytest.raises(RunError, match=f"no Ray cluster answers at {address}"), open_pool(None, address):

@@ -3,6 +3,7 @@
 import json
 import pickle
 import threading
+import time
 from dataclasses import replace
 
 import pyarrow as pa
@@ -10,6 +11,7 @@ import pyarrow.dataset as ds
 import pytest
 
 from stratsim.errors import InputError, RunError
+from stratsim.results import store_claim
 from stratsim.results.store import RunWriter, StoredRun
 from stratsim.results.store_folder import Folder
 
@@ -18,7 +20,8 @@ RULE = ("outcomes", ("rule", "a"))
 
 
 @pytest.fixture(params=["disk", "s3"])
-def out(request, tmp_path):
+def out(request, tmp_path, monkeypatch):
+    monkeypatch.setattr(store_claim, "LEASE_SECONDS", 10)
     return (
         str(tmp_path / "run") if request.param == "disk" else request.getfixturevalue("bucket")(tmp_path.name)
     )
@@ -41,7 +44,7 @@ def test_a_run_comes_back_and_leaves_only_its_own_files(out):
     assert set(stored.folder.sizes()) == {"manifest.json", "summary.arrow", part.name}
 
 
-@pytest.mark.parametrize("name", ["../../up", "a/b=c", "100%25 sure?", "007", "règle *"])
+@pytest.mark.parametrize("name", ["../../up", "a/b=c", "100%25 sure?", "007", "règle *", "規則" * 30])
 def test_any_name_stays_one_folder_and_comes_back_as_text(tmp_path, name):
     write_run(tmp_path / "run", ("outcomes", ("rule", name)))
     assert [path.name for path in tmp_path.iterdir()] == ["run"]
@@ -115,6 +118,19 @@ def test_a_worker_of_an_earlier_attempt_writes_nothing(out):
         pass
     with RunWriter.reopen(out):
         assert not first.folder.has(first.parts.write(RULE, 0, ROWS).name)
+
+
+def test_the_claim_of_a_killed_writer_lapses(out):
+    with RunWriter.create(out, {}) as killed:
+        pass
+    killed.folder.write_json(killed.parts.marker, {"renewed": time.time() - 9.5})
+    with RunWriter.reopen(out):
+        assert not killed.folder.has(killed.parts.marker)
+
+
+def test_a_name_too_long_for_a_folder_is_bad_input(tmp_path):
+    with pytest.raises(InputError, match="shorten it"):
+        write_run(tmp_path, ("outcomes", ("rule", "x" * 300)))
 
 
 def test_a_run_that_lost_a_file_does_not_finish(out):

@@ -1,5 +1,6 @@
 """Where units of work run: in this process, or on Ray actors."""
 
+import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -92,14 +93,17 @@ class ThriftyPool:
         return seconds > LEAST_UNIT_SECONDS and saved > START_SECONDS
 
     def _move(self, job: object) -> bool:
-        from stratsim.cluster.shipping import can_travel
+        from stratsim.cluster.shipping import pack, users_code_by_value
 
-        if not can_travel(job):
+        try:
+            with users_code_by_value():
+                pack(job)
+            self._ray = self._stack.enter_context(_ray_pool(self._workers, None))
+        except (InputError, RunError) as error:
+            logging.getLogger(__name__).warning("Carrying on with one core: %s", error)
             self._workers = 1
-            return False
-        self._ray = self._stack.enter_context(_ray_pool(self._workers, None))
         self.cores = self._workers
-        return True
+        return self._ray is not None
 
 
 def cluster_address(workers: int | None, address: str | None) -> str | None:
@@ -109,7 +113,13 @@ def cluster_address(workers: int | None, address: str | None) -> str | None:
     if workers == 0 and address:
         raise InputError("--workers 0 stays in this process, so it cannot go with --address; drop one")
     address = None if workers == 0 else address or os.environ.get("RAY_ADDRESS")
-    return None if address in ("", "local") else address
+    if address and address != "local":
+        return address
+    if (workers or 0) > (most := 4 * max(os.cpu_count() or 1, 2)) and not is_connected():
+        raise InputError(
+            f"--workers {workers} is too many for this machine; use {most} or fewer, or --address"
+        )
+    return None
 
 
 @contextmanager

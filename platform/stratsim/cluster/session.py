@@ -11,12 +11,13 @@ import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 from urllib.parse import urlsplit
 
 import psutil
 import ray
-from ray._private import ray_constants
+from ray._private import ray_constants, worker
 from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
 
 from stratsim.cluster import janitor
@@ -33,20 +34,21 @@ def ray_session(address: str | None, cores: int) -> Iterator[dict[str, str]]:
     """
     if ray.is_initialized():
         yield {}
-    elif address:
-        with _joined(address):
-            yield {}
-    else:
-        home = str(Path.home())
-        with _embedded(cores):
-            yield {"HOME": home}
+        return
+    environment = {} if address else {"HOME": str(Path.home())}
+    # Ray prints its news, such as of a lost worker, on standard output, which belongs to --json.
+    with _setting(worker, "_worker_logs_enabled", False), _joined(address) if address else _embedded(cores):
+        yield environment
 
 
 def _init(address: str, **options: Any) -> None:
-    # Ray relays its logs to standard output, which belongs to --json. Under `uv run` it would also upload
-    # the working folder, earlier runs and all.
-    with _constant("RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+    # Under `uv run`, Ray would upload the working folder, earlier runs and all.
+    with _setting(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False):
+        try:
+            ray.init(address, log_to_driver=False, logging_level=logging.ERROR, **options)
+        except Exception as error:  # Ray raises plain Exception too
+            what = "start Ray" if address == "local" else f"join the Ray cluster at {address}"
+            raise RunError(f"could not {what}: {error}") from None
 
 
 @contextmanager
@@ -54,10 +56,7 @@ def _joined(address: str) -> Iterator[None]:
     if address != "auto":
         _knock(address)
     try:
-        try:
-            _init(address)
-        except (ConnectionError, RuntimeError, ValueError, ray.exceptions.RayError) as error:
-            raise RunError(f"could not join the Ray cluster at {address}: {error}") from None
+        _init(address)
         yield
     finally:
         ray.shutdown()
@@ -91,7 +90,7 @@ def _embedded(cores: int) -> Iterator[None]:
     scratch = tempfile.mkdtemp(prefix="ray-", dir=parent)
     with ExitStack() as stack:
         note_processes = stack.enter_context(_janitor(scratch))
-        stack.enter_context(_constant("ENABLE_RAY_CLUSTER", False))
+        stack.enter_context(_setting(ray_constants, "ENABLE_RAY_CLUSTER", False))
         stack.enter_context(_own_token())
         stack.callback(ray.shutdown)
         stack.callback(note_processes)
@@ -176,11 +175,11 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def _constant(name: str, value: bool) -> Iterator[None]:
-    """Change a setting that Ray read from the environment when it was imported, which may be long ago."""
-    earlier = getattr(ray_constants, name)
-    setattr(ray_constants, name, value)
+def _setting(module: ModuleType, name: str, value: bool) -> Iterator[None]:
+    """Change what Ray settled when it was imported, which may be long ago."""
+    earlier = getattr(module, name)
+    setattr(module, name, value)
     try:
         yield
     finally:
-        setattr(ray_constants, name, earlier)
+        setattr(module, name, earlier)

@@ -9,7 +9,7 @@ import pickle
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES
 from types import FunctionType, ModuleType
@@ -80,12 +80,6 @@ def pack(value: object) -> Parcel:
             "create it inside the function that needs it, or run with workers=0"
         ) from error
     return Parcel(sink.getvalue(), arrays, pickler.sources)
-
-
-def can_travel(value: object) -> bool:
-    with suppress(InputError), users_code_by_value():
-        return bool(pack(value))
-    return False
 
 
 def dumps(value: object) -> bytes:

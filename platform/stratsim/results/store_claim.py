@@ -21,7 +21,7 @@ from stratsim.results.store_folder import Folder
 
 PREFIX = "_writer"
 LOCK = f"{PREFIX}.lock"
-LEASE_SECONDS = 60
+LEASE_SECONDS = 30.0
 
 
 @contextmanager
@@ -38,8 +38,8 @@ def _rivals(folder: Folder, marker: str) -> list[str]:
     return [name for name in folder.entries() if name.startswith(f"{PREFIX}-") and name != marker]
 
 
-def _busy(folder: Folder, hint: str = "") -> InputError:
-    return InputError(f"another run is writing to {folder.location}; choose another --out{hint}")
+def _busy(folder: Folder) -> InputError:
+    return InputError(f"another run is writing to {folder.location}; choose another --out")
 
 
 @contextmanager
@@ -70,29 +70,37 @@ def _locked(folder: Folder, marker: str) -> Iterator[None]:
 @contextmanager
 def _leased(folder: Folder, marker: str) -> Iterator[None]:
     """Sign first and look second: of two writers that start together, at least one sees the other."""
-    with _marked(folder, marker):
+    with _marked(folder, marker), _renewed(folder, marker):
         if any(_is_alive(folder, rival) for rival in _rivals(folder, marker)):
-            raise _busy(folder, f", or, if that run was killed, try again in {LEASE_SECONDS} seconds")
-        done = threading.Event()
-        renewal = threading.Thread(target=_renew, args=(folder, marker, done), daemon=True)
-        renewal.start()
-        try:
-            yield
-        finally:
-            done.set()
-            renewal.join()
+            raise _busy(folder)
+        yield
 
 
-def _renew(folder: Folder, marker: str, done: threading.Event) -> None:
-    while not done.wait(LEASE_SECONDS / 6):
-        with suppress(OSError, RunError):  # the next renewal may get through
-            if not folder.has(marker):
-                return
-            _sign(folder, marker)
+@contextmanager
+def _renewed(folder: Folder, marker: str) -> Iterator[None]:
+    def renew() -> None:
+        while not done.wait(LEASE_SECONDS / 10):
+            with suppress(OSError, RunError):  # the next renewal may get through
+                if not folder.has(marker):
+                    return
+                _sign(folder, marker)
+
+    done, renewal = threading.Event(), threading.Thread(target=renew, daemon=True)
+    renewal.start()
+    try:
+        yield
+    finally:
+        done.set()
+        renewal.join()
 
 
 def _is_alive(folder: Folder, marker: str) -> bool:
-    try:
-        return bool(time.time() - folder.read_json(marker)["renewed"] < LEASE_SECONDS)
-    except FileNotFoundError:
-        return False
+    """Watch a marker until it is renewed, or its lease has run out."""
+    with suppress(FileNotFoundError):
+        signed = folder.read_json(marker)["renewed"]
+        expiry = min(signed, time.time()) + LEASE_SECONDS
+        while time.time() < expiry:
+            time.sleep(LEASE_SECONDS / 30)
+            if folder.read_json(marker)["renewed"] != signed:
+                return True
+    return False

@@ -21,9 +21,14 @@ DRAFT = ".draft-"  # Arrow datasets skip names with a leading dot
 
 def subfolder_name(subfolder: Subfolder) -> str:
     """("outcomes", ("rule", "a/b")) is outcomes/rule=a%2Fb, which readers of Hive partitions decode."""
-    return "/".join(
-        part if isinstance(part, str) else f"{part[0]}={quote(part[1], safe='')}" for part in subfolder
-    )
+    return "/".join(part if isinstance(part, str) else _level(*part) for part in subfolder)
+
+
+def _level(key: str, value: str) -> str:
+    level = f"{key}=" + "".join(each if each.isalnum() else quote(each, safe="") for each in value)
+    if len(level.encode()) > 255:
+        raise InputError(f"the {key} name {value[:40]!r}... is too long to name a folder; shorten it")
+    return level
 
 
 def write_arrow(sink: pa.NativeFile, table: pa.Table) -> None:

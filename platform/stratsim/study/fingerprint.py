@@ -2,19 +2,20 @@
 
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import PurePath
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 from stratsim.cluster.sources import is_users
 from stratsim.simulation.scenario import Scenario
+from stratsim.study.settings import Setting
 from stratsim.version import __version__
 
 
-def fingerprint(scenarios: Mapping[str, Scenario], **options: object) -> dict[str, str]:
+def fingerprint(scenarios: Mapping[str, Scenario], settings: Sequence[Setting], kept: int) -> dict[str, str]:
     """A digest of everything that decides the results, by what a message would call it."""
     prints = {"the version of stratsim": __version__}
     for name, scenario in scenarios.items():
@@ -22,7 +23,8 @@ def fingerprint(scenarios: Mapping[str, Scenario], **options: object) -> dict[st
         spec = {**scenario.spec, "agents": scenario.agents, "seed": scenario.seed}
         prints |= {f"`{key}`{owner}": _digest(value) for key, value in spec.items()}
         prints |= {f"the file {path}{owner}": digest for path, digest in scenario.files.digests.items()}
-    return prints | {f"--{name}": _digest(value) for name, value in options.items()}
+    points = repr([(setting.parameters, setting.seed) for setting in settings])
+    return prints | {"the sweep's points": _digest(points), "--keep": str(kept)}
 
 
 def changes(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
@@ -30,18 +32,20 @@ def changes(before: Mapping[str, str], now: Mapping[str, str]) -> list[str]:
 
 
 def _digest(value: object) -> str:
-    return hashlib.sha256(json.dumps(_content(value, set())).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(_content(value, {})).encode()).hexdigest()[:32]
 
 
-def _content(value: Any, entered: set[int]) -> Any:
-    """A value as JSON that is the same in any process."""
+def _content(value: Any, seen: dict[int, tuple[int, object]]) -> Any:
+    """A value as JSON that is the same in any process. An object that is met again is given by its number."""
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, PurePath | range | bytes):
         return str(value)
-    if id(value) in entered:
-        return "itself"
-    inner = partial(_content, entered=entered | {id(value)})
+    if not isinstance(value, tuple | frozenset):
+        if id(value) in seen:
+            return {"again": seen[id(value)][0]}
+        seen[id(value)] = len(seen), value
+    inner = partial(_content, seen=seen)
     if isinstance(value, set | frozenset):
         return sorted(json.dumps(inner(each)) for each in value)
     if isinstance(value, list | tuple | Mapping):
@@ -76,7 +80,7 @@ def _definition(value: FunctionType | type) -> Any:
     read = {name: value.__globals__[name] for name in names if name in value.__globals__}
     modules = [each for each in read.values() if isinstance(each, ModuleType) and is_users(each.__name__)]
     through = [vars(module)[name] for module in modules for name in names if name in vars(module)]
-    enclosed = [cell.cell_contents for cell in value.__closure__ or ()]
+    enclosed = [cell.cell_contents for cell in value.__closure__ or () if cell != CellType()]
     return value.__code__, value.__defaults__, value.__kwdefaults__, enclosed, read, through
 
 

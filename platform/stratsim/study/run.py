@@ -56,9 +56,8 @@ def run(
     budget = Budget(settings)
     kept = budget.kept(keep)
     doubts = {name: Doubt(each, pinned) for name, each in scenarios.items()}
-    swept = [name for name in pinned if any(name in (s.spec.get("sweep") or ()) for s in scenarios.values())]
     manifest = _manifest(scenarios) | {"kept": kept, "command": command}
-    manifest["fingerprint"] = fingerprint(scenarios, keep=kept, set=swept)
+    manifest["fingerprint"] = fingerprint(scenarios, settings, kept)
     if resume:
         out = out or stopped_run(manifest)
         state = earlier_state(out, manifest)
