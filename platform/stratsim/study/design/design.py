@@ -80,7 +80,9 @@ def _baselines(scenario: Scenario, brief: Brief, searcher: Searcher) -> Iterator
     yield Entry("current", Candidate(scenario, current, scenario.spec["rules"][current.name]))
     if current.threshold is not None and current.threshold.is_constant:
         family = Thresholds(scenario, current)
-        moved = family.candidate(replace(searcher, family=family, trials=[]).best(starts=1).point)
+        moved = family.candidate(
+            replace(searcher, family=family, effort=brief.effort / 2, trials=[]).best(starts=1).point
+        )
         yield Entry("threshold moved", _named(moved, f"{current.name}, threshold moved"))
 
 

@@ -33,14 +33,20 @@ class Family(Protocol):
     def starts(self, rng: np.random.Generator) -> Floats:
         """Points of shape (n, d), spread over the whole family."""
 
+    def hints(self) -> Floats:
+        """A few points that there is reason to think lie below a high peak, however they do themselves."""
+
     def tidy(self, point: Floats) -> Floats:
         """The standard one among the points that mean the same rule."""
 
     def steps(self, point: Floats) -> Floats:
-        """A step size for each coordinate, and 0 for one that only a jump should change."""
+        """A step size for each coordinate, and 0 for one that a climb should leave."""
 
-    def jumps(self, point: Floats) -> Floats:
-        """Points of shape (n, d) that differ in a coordinate or two, across the family's discontinuities."""
+    def jumps(self, point: Floats, tuned: bool) -> Floats:
+        """Points of shape (n, d) that differ in a coordinate or two, across the family's discontinuities.
+
+        Of a point that is `tuned`, small changes need not be tried.
+        """
 
 
 def changed(point: Floats, changes: list[dict[int, float]]) -> Floats:

@@ -8,7 +8,7 @@ from operator import attrgetter
 import numpy as np
 
 from stratsim.engine.program import Floats
-from stratsim.incentives.climb import Search, climb, together
+from stratsim.incentives.climb import Search, together
 from stratsim.study.design.judge import Trial
 from stratsim.study.design.search import Merit, Searcher, ask
 
@@ -20,7 +20,8 @@ _STAGE = 4
 def frontier(searcher: Searcher, best: Trial, correlate: bool) -> list[Floats]:
     """Points along the frontier: its two ends are searched for first, then places between them."""
     known = _spread(_undominated(searcher.trials), MOST_RULES)
-    points = np.unique([best.point, *searcher.starts, *(trial.point for trial in known)], axis=0)
+    starts = searcher.starts if correlate else []  # only an accuracy was measured on the way
+    points = np.unique([best.point, *starts, *(trial.point for trial in known)], axis=0)
     run = partial(
         searcher.run, agents=searcher.sample // (2 if correlate else 1), stage=_STAGE, correlate=correlate
     )
@@ -28,7 +29,7 @@ def frontier(searcher: Searcher, best: Trial, correlate: bool) -> list[Floats]:
     trials = run(ask(points))
     ends: list[Merit] = [attrgetter("accuracy")]
     ends += [attrgetter("improvement")] * (searcher.goal.metric != "improvement")
-    run(together([searcher.ascend(min(trials, key=searcher.ranking(m)).point, m, 12, 0.7) for m in ends]))
+    run(together([searcher.ascend(min(trials, key=searcher.ranking(m)).point, m, 9, 0.7) for m in ends]))
     front = _undominated(searcher.trials[before:])
     if len(front) > 1:
         run(together([_fill(searcher, front, share) for share in _BETWEEN]))
@@ -46,11 +47,8 @@ def _fill(searcher: Searcher, front: Sequence[Trial], share: float) -> Search[Tr
     towards = [
         (1 - part) * front[0].point + part * front[-1].point for part in (share / 2, share, share**0.5)
     ]
-    start = min([*front, *(yield np.array(towards))], key=rank).point
-    generations = max(round(8 * searcher.effort), 1)
-    return (
-        yield from climb(start, 0.5 * searcher.family.steps(start), generations, rank, searcher.seed % 2**31)
-    )
+    start = min([*front, *(yield np.array(towards))], key=rank)
+    return (yield from searcher.climb(start, rank, 6, 0.5))
 
 
 def undominated(places: Sequence[tuple[float, float]]) -> list[int]:

@@ -32,7 +32,10 @@ _WORST = Figure(-math.inf)
 
 @dataclass(frozen=True)
 class Trial:
-    """How the rule at `point` did, in the worst of the variants. `error` says why it could not be tried."""
+    """How the rule at `point` did, in the worst of the variants. `error` says why it could not be tried.
+
+    `regime` has the direction in which each pivotal action is taken. Within a regime, merit is about smooth.
+    """
 
     point: Floats
     value: Figure = _WORST
@@ -40,6 +43,7 @@ class Trial:
     improvement: float = -math.inf
     accuracy: float = -math.inf
     moved: bool = False
+    regime: tuple[int, ...] = ()
     error: str = ""
 
 
@@ -70,7 +74,10 @@ class Judge:
     def _trials(self, scenario: Scenario, batch: Sequence[tuple[Floats, Candidate]]) -> list[Trial]:
         rules = [replace(c.rule, name=c.rule.name + "'" * k) for k, (_, c) in enumerate(batch)]
         seen = [self._rows(world, rules) for world in _rehearsals(scenario, self.goal, self.correlate)]
-        return [self._trial(point, rows) for (point, _), *rows in zip(batch, *seen, strict=True)]
+        return [
+            self._trial(point, rows, _pivotal(scenario))
+            for (point, _), *rows in zip(batch, *seen, strict=True)
+        ]
 
     def _rows(self, world: Scenario, rules: Sequence[Rule]) -> list[list[Row]]:
         model = StrategicModel(world, len(self.agents), first=self.agents.start)
@@ -82,7 +89,7 @@ class Judge:
                 each[0]["correlation"] = correlation
         return rows
 
-    def _trial(self, point: Floats, by_world: Sequence[list[Row]]) -> Trial:
+    def _trial(self, point: Floats, by_world: Sequence[list[Row]], pivotal: Sequence[str]) -> Trial:
         def worst(metric: str) -> Figure:
             figures = [figure(rows[0], metric) for rows in by_world]
             return min(_WORST if math.isnan(each.value) else each for each in figures)
@@ -94,6 +101,7 @@ class Judge:
             worst("improvement").value,
             worst("correlation" if self.correlate else "accuracy_after").value,
             any(rows[0]["moved"] for rows in by_world),
+            tuple(int(np.sign(by_world[0][0][f"{name}_amount"])) for name in pivotal),
         )
 
 
@@ -113,6 +121,23 @@ def correlations(scenario: Scenario, rules: Sequence[Rule], agents: range) -> li
     ]
     pairs = model.compute(columns).reshape(len(rules), 2, -1)
     return [float(np.corrcoef(pair)[0, 1]) if np.ptp(pair, axis=1).all() else 0.0 for pair in pairs]
+
+
+@lru_cache(maxsize=4)
+def _pivotal(scenario: Scenario) -> list[str]:
+    """The actions that matter all at once: those without a smooth cost, and those that cut a variable off from
+    what other actions do to its parents."""
+    behaviour, model = scenario.behaviour, scenario.model
+    reached = set(model.descendants(name for action in behaviour.actions for name in action.moves))
+    cut = {name for name in reached if not reached.isdisjoint(model.variables[name].parents)}
+    smooth = {*behaviour.cost.quadratic, *(name for name, _ in behaviour.cost.matrix)} - {
+        *behaviour.cost.fixed
+    }
+    return [
+        action.name
+        for action in behaviour.actions
+        if action.name not in smooth or (behaviour.intervention == "set" and not cut.isdisjoint(action.moves))
+    ]
 
 
 @lru_cache(maxsize=4)

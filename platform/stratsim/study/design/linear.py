@@ -23,15 +23,15 @@ from stratsim.strategy.levels import at_level, index
 from stratsim.strategy.rules import Rule
 from stratsim.study.describe import plain
 from stratsim.study.design.family import DESIGNED, Candidate, changed
-from stratsim.study.design.reach import affordable_changes, reach
+from stratsim.study.design.reach import affordable_changes, effects, reach
 
 _PILOT_AGENTS = 4096
 _DIGITS = 7
-_LEVELS = (-2.5, -1.2, -0.4, 0.4, 1.2)
+_LEVELS = (-2.0, -0.6, 0.4)
 _LEVEL_JUMPS = (-1.0, -0.3, -0.08, 0.08, 0.3, 1.0)
 _TOKEN = 1e-3
 """A weight that does little but make agents hold a variable."""
-_MOST_SWAPS = 40
+_MOST_SWAPS = 24
 
 
 class Linear:
@@ -62,7 +62,7 @@ class Linear:
             scales = np.hypot(self._values.std(axis=1), abs(self._changes).max(axis=(0, 1), initial=0))
             self._scales = np.where(scales > 0, scales, 1)
         centred = (self._values - self._values.mean(axis=1, keepdims=True)) / self._scales[:, None]
-        self._known = [np.linalg.lstsq(centred.T, values[-1])[0]]
+        self._known = [np.linalg.lstsq(centred.T, values[-1])[0], *(effects(scenario, self._nodes) * self._scales)]
         if current:
             self._known.append(_weights(current, self._nodes) * self._scales)
 
@@ -81,35 +81,51 @@ class Linear:
         return Candidate(self._scenario, rule, table | {"reward": self._reward[1]}, weights=used)
 
     def starts(self, rng: np.random.Generator) -> Floats:
-        """Each feature alone, the best predictor, the current rule, and random sparse mixtures."""
+        """Each feature alone, the hints, and random sparse mixtures."""
         alone = [sign * np.eye(self._size)[k] for k in range(self._size) for sign in self._allowed(k)]
-        chosen = [*alone, *self._known]
-        shape = (min(16 * (self._size - 1), 128), self._size)
+        shape = (min(12 * (self._size - 1), 96), self._size)
         mixed = rng.normal(size=shape) * np.exp(rng.normal(size=shape) * rng.uniform(0, 1.5, (shape[0], 1)))
         mixed = np.where(self._signs, self._signs * abs(mixed), mixed)
         mixed *= rng.random(shape) < rng.uniform(0.3, 1.2, (shape[0], 1))
         if self._has_threshold:
-            chosen = [np.append(weights, level) for weights in chosen for level in _LEVELS]
             mixed = np.column_stack([mixed, rng.normal(-0.3, 1, len(mixed))])
-        return self._usable(np.array([*chosen, *mixed]))
+        return self._usable(np.array([*self._levelled([*alone, *self._known]), *mixed]))
+
+    def hints(self) -> Floats:
+        """The best predictor of the label, the features' real effects on it, and the current rule."""
+        usable = self._usable(self._levelled(self._known))
+        return usable if len(usable) else self._levelled([np.where(self._signs, self._signs, 1.0)])
 
     def tidy(self, point: Floats) -> Floats:
         weights = np.where(self._signs * point[: self._size] < 0, 0, point[: self._size])
         return np.append(weights / (np.linalg.norm(weights) or 1), point[self._size :])
 
     def steps(self, point: Floats) -> Floats:
-        return np.append(0.4 * np.sqrt(abs(point[: self._size])), [0.4] * self._has_threshold)
+        """Only the weights' ratios matter, so the largest stays."""
+        sizes = 0.45 * np.sqrt(abs(point[: self._size]))
+        sizes[sizes.argmax()] = 0
+        return np.append(sizes, [0.3] * self._has_threshold)
 
-    def jumps(self, point: Floats) -> Floats:
-        """Drop, rescale or add a feature; exchange one for another; or move the threshold."""
+    def jumps(self, point: Floats, tuned: bool) -> Floats:
+        """Drop, turn or add a feature, or exchange one; until it is tuned, rescale one or move the threshold."""
         used, unused = (np.flatnonzero((point[: self._size] != 0) == flag).tolist() for flag in (True, False))
         added = [(k, sign) for k in unused for sign in self._allowed(k)]
-        changes = [{k: factor * point[k]} for k in used for factor in (0, _TOKEN, 0.5, 2, -1)]
-        changes += [{k: sign * size} for k, sign in added for size in (_TOKEN, 0.15, 0.7)]
-        if 1 < len(used) and len(used) * len(added) <= _MOST_SWAPS:
+        changes = [
+            {k: factor * point[k]} for k in used for factor in (0, _TOKEN, *([] if tuned else [-1, 0.4, 2.5]))
+        ]
+        changes += [
+            {k: sign * size} for k, sign in added for size in (_TOKEN, *([0.05, 0.3] if tuned else [0.4]))
+        ]
+        if tuned and 1 < len(used) and len(used) * len(added) <= _MOST_SWAPS:
             changes += [{j: 0, k: sign * abs(point[j])} for j, (k, sign) in product(used, added)]
-        changes += [{self._size: point[-1] + step} for step in _LEVEL_JUMPS if self._has_threshold]
+        changes += [
+            {self._size: point[-1] + step} for step in _LEVEL_JUMPS if self._has_threshold and not tuned
+        ]
         return self._usable(changed(point, changes))
+
+    def _levelled(self, weights: Sequence[Floats]) -> Floats:
+        units = [self.tidy(each) for each in weights]
+        return np.array([np.append(u, level) for u in units for level in _LEVELS] if self._has_threshold else units)
 
     def _allowed(self, k: int) -> tuple[int, ...]:
         return (self._signs[k],) if self._signs[k] else (1, -1)
@@ -134,7 +150,10 @@ class Thresholds:
         return Candidate(self._scenario, rule, table | {"threshold": plain(rule.threshold)})
 
     def starts(self, rng: np.random.Generator) -> Floats:
-        return np.linspace(-5, 5, 31)[:, None]
+        return np.linspace(-4, 4, 21)[:, None]
+
+    def hints(self) -> Floats:
+        return np.zeros((1, 1))
 
     def tidy(self, point: Floats) -> Floats:
         return point
@@ -142,7 +161,7 @@ class Thresholds:
     def steps(self, point: Floats) -> Floats:
         return np.array([0.3])
 
-    def jumps(self, point: Floats) -> Floats:
+    def jumps(self, point: Floats, tuned: bool) -> Floats:
         return point + np.array(_LEVEL_JUMPS)[:, None]
 
 

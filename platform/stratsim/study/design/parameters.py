@@ -49,11 +49,14 @@ class Parameters:
         return Candidate(scenario, scenario.prepared(self._rule), self._table, values)
 
     def starts(self, rng: np.random.Generator) -> Floats:
-        """The present values, and a Latin hypercube."""
-        count = 16 + 12 * len(self._ranges)
-        present = [span.position(self._scenario.parameters[name]) for name, span in self._ranges.items()]
-        strata = [rng.permutation(np.linspace(0, 1, count)) for _ in self._ranges]
-        return self.tidy(np.vstack([present, np.transpose(strata)]))
+        """A Latin hypercube."""
+        positions = np.linspace(0, 1, 16 + 12 * len(self._ranges))
+        return np.transpose([rng.permutation(positions) for _ in self._ranges])
+
+    def hints(self) -> Floats:
+        """The present values."""
+        present = self._scenario.parameters
+        return self.tidy(np.array([[span.position(present[name]) for name, span in self._ranges.items()]]))
 
     def tidy(self, point: Floats) -> Floats:
         return np.clip(point, 0, 1)
@@ -61,7 +64,7 @@ class Parameters:
     def steps(self, point: Floats) -> Floats:
         return np.full(len(point), 0.15)
 
-    def jumps(self, point: Floats) -> Floats:
+    def jumps(self, point: Floats, tuned: bool) -> Floats:
         """Each parameter at its bounds, at zero, and a step to either side."""
         changes = []
         for k, span in enumerate(self._ranges.values()):

@@ -1,11 +1,12 @@
-"""Roughly how far agents can move a score. It lays out the search; no result depends on its being right."""
+"""Roughly how far agents can move a score, and to what effect. It guides the search; no figure depends on it."""
 
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
-from stratsim.causal.model import SEPARATE_AGENTS
-from stratsim.engine.nodes import ZERO, Node, amount
+from stratsim.causal.model import SEPARATE_AGENTS, Move
+from stratsim.engine.nodes import ONE, ZERO, Node, amount, as_node
 from stratsim.engine.program import Floats, Program
 from stratsim.simulation.scenario import Scenario
 from stratsim.strategy.respond import pose
@@ -40,6 +41,25 @@ def affordable_changes(scenario: Scenario, terms: Sequence[Node], reward: Node) 
 def reach(changes: Floats, weights: Floats) -> float:
     """How much of a linear score the reward buys; exact for quadratic costs without bounds."""
     return float(np.linalg.norm((changes @ weights).max(axis=0, initial=0)))
+
+
+def effects(scenario: Scenario, terms: Sequence[Node]) -> Floats:
+    """The label's mean gain per unit of each term that actions move, of shape (2, terms); 0 for the others.
+
+    First with the other moved variables held as they are, then with them free to follow.
+    """
+    model, label = scenario.model.fresh, scenario.target
+    moved = {name for action in scenario.behaviour.actions for name in action.moves}
+    gains = []
+    for held, term in product([moved, set()], terms):
+        gains.append(ZERO)
+        if term.op == "symbol" and term.value in moved and not model.variables[term.value].categories:
+            step = model.spreads[term.value] or 1.0
+            made = dict.fromkeys(held, Move(ZERO, ONE)) | {term.value: Move(as_node(step), ONE)}
+            after = model.counterfactual(made, scenario.behaviour.intervention).get(label.name, label.node)
+            gains[-1] = label.sign * (after - label.node) / step
+    values = model.sample(gains, 32 * _AGENTS, scenario.seed, SEPARATE_AGENTS)
+    return np.asarray(np.nan_to_num(values, posinf=0, neginf=0).mean(axis=1).reshape(2, -1))
 
 
 def _most(pays: Program, amounts: Sequence[Node], sign: int, room: Floats) -> Floats:

@@ -26,8 +26,10 @@ Result = TypeVar("Result")
 Merit = Callable[[Trial], float]
 
 COMPILED_AGENTS, EXACT_AGENTS, SEARCHED_AGENTS = 2**15, 2**12, 2**10
-_STARTS = 3
-_RELATIVE_ERROR = 0.02
+_STARTS = 2
+_RIVALS = 2
+_CLOSE = 0.04
+_RELATIVE_ERROR = 0.015
 _SIMPLICITY = 0.003
 """The share of its merit that a rule would give up to do without all of its features."""
 
@@ -70,12 +72,10 @@ class Searcher:
         if screened[0].error:
             raise InputError(screened[0].error)
         agents = self._enough(screened[0])
-        ascents = [
-            self.ascend(start.point, value, 12, 1.0) for start in _unlike(screened, self._scaled(starts))
-        ]
-        leader = min((trials[0] for trials in self.run(together(ascents), agents, stage=1)), key=rank)
-        refined = self.run(self.ascend(leader.point, value, 24, 0.4), 4 * agents, stage=2)
-        finalists = np.array([trial.point for trial in [*refined[:7], leader]])
+        chosen = _unlike(screened, self._scaled(starts))
+        leaders = self.run(self._explore([trial.point for trial in chosen]), agents, stage=1)
+        refined = self.run(self._refine([trial.point for trial in leaders]), 4 * agents, stage=2)
+        finalists = np.array([trial.point for trial in refined[:8]])
         return min(self.run(ask(finalists), 16 * agents, stage=3), key=rank)
 
     def run(self, search: Search[Trial, Result], agents: int, stage: int, correlate: bool = False) -> Result:
@@ -94,41 +94,75 @@ class Searcher:
         """Allowed rules come first, and of two that do about as well, the one with fewer features."""
 
         def rank(trial: Trial) -> Rank:
-            gain, size = merit(trial), np.mean(self.family.steps(trial.point) > 0)
+            gain, size = merit(trial), np.count_nonzero(self.family.steps(trial.point)) / len(trial.point)
             return trial.violation, -gain * (1 - math.copysign(_SIMPLICITY, gain) * size)
 
         return rank
 
-    def ascend(
-        self, start: Floats, merit: Merit, generations: int, stride: float
-    ) -> Search[Trial, list[Trial]]:
-        """Jump, climb and jump again, twice if that changed the features. Gives the best trials, best first."""
-        rank = self.ranking(merit)
-        (best,) = yield start[None]
-        best, seen = (yield from self._jump(best, rank)), []
-        for _ in range(2):
-            steps = self.family.steps(best.point)
-            count = self._scaled(generations * max(np.count_nonzero(steps) / 6, 0.5) ** 0.8)
-            climbed = yield from climb(
-                best.point, stride * steps, count, rank, int(self._rng.integers(2**31))
-            )
-            seen += [best, climbed[-1], *sorted(climbed[:-1], key=rank)[:4]]
-            best = yield from self._jump(min(seen, key=rank), rank)
-            if np.array_equal(steps > 0, self.family.steps(best.point) > 0):
-                break
-        return sorted([best, *seen], key=rank)
+    def _explore(self, starts: Sequence[Floats]) -> Search[Trial, list[Trial]]:
+        """The best trial, and that of another regime if it comes close.
 
-    def _jump(self, best: Trial, rank: Callable[[Trial], Rank]) -> Search[Trial, Trial]:
+        A regime can look poor until it is tuned, so the best of those next to the leader's are climbed too.
+        """
+        rank, before = self.ranking(value), len(self.trials)
+        hint = min((yield self.family.hints()), key=rank)
+        ascents = [self.ascend(start, value, 4, 1.0) for start in starts]
+        yield from together([*ascents, _first(self.climb(hint, rank, 7, 0.8))])
+        explored: set[tuple[int, ...]] = set()
+        while (leader := _by_regime(self.trials[before:], rank)[0]).regime not in explored:
+            yield from self._jump(leader, rank, tuned=True, most=1)
+            fresh = [t for t in _by_regime(self.trials[before:], rank) if t.regime not in explored]
+            rivals = [t for t in fresh if t.regime != leader.regime][: self._scaled(_RIVALS)]
+            yield from together([self.climb(trial, rank, 5, 0.6) for trial in [leader, *rivals]])
+            explored.add(leader.regime)
+            if len(explored) >= self._scaled(2):
+                break
+        first, *others = _by_regime(self.trials[before:], rank)
+        close = [t for t in others if t.violation <= first.violation and _is_close(value(t), value(first))]
+        return [first, *close[: self._scaled(1)]]
+
+    def _refine(self, starts: Sequence[Floats]) -> Search[Trial, list[Trial]]:
+        """Climb from each start, go on from the best, and settle its features. Gives the best trials first."""
+        rank = self.ranking(value)
+        heats = yield from together([self.climb(t, rank, 8, 0.5) for t in (yield np.array(starts))])
+        best = min((trials[0] for trials in heats), key=rank)
+        seen = yield from self.climb((yield from self._jump(best, rank, tuned=True)), rank, 12, 0.3)
+        if (jumped := (yield from self._jump(seen[0], rank, tuned=True, drops_only=True))) is not seen[0]:
+            seen = yield from self.climb(jumped, rank, 4, 0.15)
+        return [*seen, *(trials[0] for trials in heats)]
+
+    def ascend(self, start: Floats, merit: Merit, generations: int, stride: float) -> Search[Trial, Trial]:
+        """Jump to the right features, and climb."""
+        rank = self.ranking(merit)
+        (first,) = yield start[None]
+        jumped = yield from self._jump(first, rank, tuned=False)
+        return (yield from _first(self.climb(jumped, rank, generations, stride)))
+
+    def climb(
+        self, start: Trial, rank: Callable[[Trial], Rank], generations: int, stride: float
+    ) -> Search[Trial, list[Trial]]:
+        """`generations` is for five free coordinates. Gives the best trials and the last centre, best first."""
+        steps = self.family.steps(start.point)
+        if not steps.any():
+            return [start]
+        count = self._scaled(generations * max(np.count_nonzero(steps) / 5, 0.4) ** 0.7)
+        *tried, centre = yield from climb(
+            start.point, stride * steps, count, rank, int(self._rng.integers(2**31))
+        )
+        return sorted([start, centre, *sorted(tried, key=rank)[:4]], key=rank)
+
+    def _jump(
+        self, best: Trial, rank: Callable[[Trial], Rank], tuned: bool, drops_only: bool = False, most: int = 2
+    ) -> Search[Trial, Trial]:
         """Take the best jump, or several good ones at once, for as long as the features change."""
-        for _ in range(self._scaled(4)):
-            start = best
-            better = sorted(
-                (t for t in (yield self.family.jumps(start.point)) if rank(t) < rank(start)), key=rank
-            )
+        for _ in range(self._scaled(most)):
+            start, jumps = best, self.family.jumps(best.point, tuned)
+            tried = yield jumps[(jumps == 0).sum(axis=1) > (start.point == 0).sum()] if drops_only else jumps
+            better = sorted((trial for trial in tried if rank(trial) < rank(start)), key=rank)
             if len(joined := _joined(start.point, [trial.point for trial in better])):
                 better += yield joined
             best = min([start, *better], key=rank)
-            if np.array_equal(np.sign(start.point), np.sign(best.point)):
+            if _alike(start.point, best.point):
                 break
         return best
 
@@ -137,7 +171,7 @@ class Searcher:
         if self.goal.metrics != {"improvement"} or self.goal.limits or trial.value.value <= 0:
             return 2 * self.sample
         wanted = self.sample * (trial.value.se / trial.value.value / _RELATIVE_ERROR) ** 2
-        return round(np.clip(wanted, self.sample / 2, 4 * self.sample))
+        return round(np.clip(wanted, self.sample, 4 * self.sample))
 
     def _scaled(self, count: float) -> int:
         return max(round(count * self.effort), 1)
@@ -162,6 +196,27 @@ def _unlike(ranked: Sequence[Trial], count: int) -> list[Trial]:
         if len(chosen) < count and not trial.error and all(_differ(trial.point, c.point) for c in chosen):
             chosen.append(trial)
     return chosen
+
+
+def _first(search: Search[Trial, list[Trial]]) -> Search[Trial, Trial]:
+    return (yield from search)[0]
+
+
+def _by_regime(trials: Sequence[Trial], rank: Callable[[Trial], Rank]) -> list[Trial]:
+    """The best trial of each regime, best first."""
+    best: dict[tuple[int, ...], Trial] = {}
+    for trial in sorted(trials, key=rank):
+        best.setdefault(trial.regime, trial)
+    return [trial for k, trial in enumerate(best.values()) if not (k and trial.error)]
+
+
+def _is_close(second: float, first: float) -> bool:
+    return second > first - _CLOSE * abs(first)
+
+
+def _alike(first: Floats, second: Floats) -> bool:
+    """Whether two points use the same features."""
+    return np.array_equal(first == 0, second == 0)
 
 
 def _differ(first: Floats, second: Floats) -> bool:
