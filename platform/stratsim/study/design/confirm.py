@@ -13,7 +13,7 @@ from stratsim.study.design.family import Candidate
 from stratsim.study.design.judge import correlations
 from stratsim.study.design.limits import Figure, Limit, figure
 from stratsim.study.design.search import COMPILED_AGENTS, EXACT_AGENTS, SEARCHED_AGENTS, sample_size
-from stratsim.study.evaluate import Evaluator
+from stratsim.study.evaluate import Evaluator, plan_for
 
 _AGENTS = {COMPILED_AGENTS: 4_000_000, EXACT_AGENTS: 500_000, SEARCHED_AGENTS: 50_000}
 _TABLE_AGENTS = 200_000
@@ -66,7 +66,7 @@ def _try(
     entries: Mapping[str, Entry], variant: str, world: Scenario, correlate: bool, bench: Evaluator
 ) -> None:
     rules = tuple(entry.candidate.rule for entry in entries.values())
-    tried = zip(world.plan(rules).outcomes, bench.evaluate(world, rules), strict=True)
+    tried = zip(plan_for(world, rules).outcomes, bench.evaluate(world, rules), strict=True)
     agreement = iter(correlations(world, rules, range(world.agents)) if correlate else ())
     for outcome, statistics in tried:
         entry, key = entries[outcome.rule.name], {"variant": variant} if variant else {}

@@ -1,7 +1,9 @@
 """Judges batches of candidate rules, all on the same agents."""
 
+import gc
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
@@ -62,6 +64,10 @@ class Judge:
         return [trial for k in range(len(units)) for trial in done[k]]
 
     def __call__(self, points: Floats) -> list[Trial]:
+        with _collector_paused():
+            return self._judge(points)
+
+    def _judge(self, points: Floats) -> list[Trial]:
         try:
             candidates = [self.family.candidate(point) for point in points]
             batches = groupby(zip(points, candidates, strict=True), lambda pair: pair[1].scenario)
@@ -69,7 +75,7 @@ class Judge:
         except InputError as error:  # such as a score that outpays a linear cost without end
             if len(points) == 1:
                 return [Trial(points[0], error=str(error))]
-            return [trial for point in points for trial in self(point[None])]
+            return [trial for point in points for trial in self._judge(point[None])]
 
     def _trials(self, scenario: Scenario, batch: Sequence[tuple[Floats, Candidate]]) -> list[Trial]:
         rules = [replace(c.rule, name=c.rule.name + "'" * k) for k, (_, c) in enumerate(batch)]
@@ -80,6 +86,7 @@ class Judge:
         ]
 
     def _rows(self, world: Scenario, rules: Sequence[Rule]) -> list[list[Row]]:
+        world = replace(world)  # its cache of plans goes with it
         model = StrategicModel(world, len(self.agents), first=self.agents.start)
         model.publish(*rules)
         model.step()
@@ -103,6 +110,19 @@ class Judge:
             any(rows[0]["moved"] for rows in by_world),
             tuple(int(np.sign(by_world[0][0][f"{name}_amount"])) for name in pivotal),
         )
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A batch builds expressions by the ten thousand, and all die with it. Left running, the cycle collector
+    would take them for long-lived and spend more time on them than the batch itself takes."""
+    was_running = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_running:
+            gc.enable()
 
 
 def correlations(scenario: Scenario, rules: Sequence[Rule], agents: range) -> list[float]:

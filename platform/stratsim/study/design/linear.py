@@ -27,7 +27,7 @@ from stratsim.study.design.reach import affordable_changes, effects, reach
 
 _PILOT_AGENTS = 4096
 _DIGITS = 7
-_LEVELS = (-2.0, -0.6, 0.4)
+_LEVELS = (-2.0, -0.7, 0.0, 0.7)
 _LEVEL_JUMPS = (-1.0, -0.3, -0.08, 0.08, 0.3, 1.0)
 _TOKEN = 1e-3
 """A weight that does little but make agents hold a variable."""
@@ -62,7 +62,10 @@ class Linear:
             scales = np.hypot(self._values.std(axis=1), abs(self._changes).max(axis=(0, 1), initial=0))
             self._scales = np.where(scales > 0, scales, 1)
         centred = (self._values - self._values.mean(axis=1, keepdims=True)) / self._scales[:, None]
-        self._known = [np.linalg.lstsq(centred.T, values[-1])[0], *(effects(scenario, self._nodes) * self._scales)]
+        self._known = [
+            np.linalg.lstsq(centred.T, values[-1])[0],
+            *(effects(scenario, self._nodes) * self._scales),
+        ]
         if current:
             self._known.append(_weights(current, self._nodes) * self._scales)
 
@@ -111,7 +114,7 @@ class Linear:
         used, unused = (np.flatnonzero((point[: self._size] != 0) == flag).tolist() for flag in (True, False))
         added = [(k, sign) for k in unused for sign in self._allowed(k)]
         changes = [
-            {k: factor * point[k]} for k in used for factor in (0, _TOKEN, *([] if tuned else [-1, 0.4, 2.5]))
+            {k: factor * point[k]} for k in used for factor in (0, _TOKEN, -1, *([] if tuned else [0.4, 2.5]))
         ]
         changes += [
             {k: sign * size} for k, sign in added for size in (_TOKEN, *([0.05, 0.3] if tuned else [0.4]))
@@ -125,7 +128,9 @@ class Linear:
 
     def _levelled(self, weights: Sequence[Floats]) -> Floats:
         units = [self.tidy(each) for each in weights]
-        return np.array([np.append(u, level) for u in units for level in _LEVELS] if self._has_threshold else units)
+        return np.array(
+            [np.append(u, level) for u in units for level in _LEVELS] if self._has_threshold else units
+        )
 
     def _allowed(self, k: int) -> tuple[int, ...]:
         return (self._signs[k],) if self._signs[k] else (1, -1)

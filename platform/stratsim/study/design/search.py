@@ -21,12 +21,14 @@ from stratsim.incentives.climb import Rank, Search, climb, drive, together
 from stratsim.study.design.brief import Goal
 from stratsim.study.design.family import Candidate, Family, changed
 from stratsim.study.design.judge import Judge, Trial
+from stratsim.study.evaluate import plan_for
 
 Result = TypeVar("Result")
 Merit = Callable[[Trial], float]
 
 COMPILED_AGENTS, EXACT_AGENTS, SEARCHED_AGENTS = 2**15, 2**12, 2**10
-_STARTS = 2
+_STARTS = 3
+_HINTS = 3
 _RIVALS = 2
 _CLOSE = 0.04
 _RELATIVE_ERROR = 0.015
@@ -105,17 +107,17 @@ class Searcher:
         A regime can look poor until it is tuned, so the best of those next to the leader's are climbed too.
         """
         rank, before = self.ranking(value), len(self.trials)
-        hint = min((yield self.family.hints()), key=rank)
-        ascents = [self.ascend(start, value, 4, 1.0) for start in starts]
-        yield from together([*ascents, _first(self.climb(hint, rank, 7, 0.8))])
+        hints = _unlike(sorted((yield self.family.hints()), key=rank), self._scaled(_HINTS))
+        ascents = [self.ascend(start, value, 5, 1.0) for start in starts]
+        yield from together([*ascents, *(_first(self.climb(hint, rank, 8, 0.8)) for hint in hints)])
         explored: set[tuple[int, ...]] = set()
         while (leader := _by_regime(self.trials[before:], rank)[0]).regime not in explored:
             yield from self._jump(leader, rank, tuned=True, most=1)
             fresh = [t for t in _by_regime(self.trials[before:], rank) if t.regime not in explored]
             rivals = [t for t in fresh if t.regime != leader.regime][: self._scaled(_RIVALS)]
-            yield from together([self.climb(trial, rank, 5, 0.6) for trial in [leader, *rivals]])
+            yield from together([self.climb(trial, rank, 7, 0.8) for trial in [leader, *rivals]])
             explored.add(leader.regime)
-            if len(explored) >= self._scaled(2):
+            if len(explored) >= self._scaled(3):
                 break
         first, *others = _by_regime(self.trials[before:], rank)
         close = [t for t in others if t.violation <= first.violation and _is_close(value(t), value(first))]
@@ -179,8 +181,8 @@ class Searcher:
 
 def sample_size(candidate: Candidate) -> int:
     """The dearer a response is to find, the fewer agents judge a rule."""
-    plan = candidate.scenario.plan((candidate.rule,))
-    if candidate.scenario.agent_class or not plan.outcomes[0].response.exact:
+    plan = plan_for(candidate.scenario, [candidate.rule])
+    if not plan.outcomes[0].response.exact:
         return SEARCHED_AGENTS
     return COMPILED_AGENTS if plan.is_compiled else EXACT_AGENTS
 
@@ -193,7 +195,7 @@ def _unlike(ranked: Sequence[Trial], count: int) -> list[Trial]:
     """The best trials that lie apart from each other."""
     chosen: list[Trial] = []
     for trial in ranked:
-        if len(chosen) < count and not trial.error and all(_differ(trial.point, c.point) for c in chosen):
+        if len(chosen) < count and not trial.error and all(_differ(trial, c) for c in chosen):
             chosen.append(trial)
     return chosen
 
@@ -219,8 +221,8 @@ def _alike(first: Floats, second: Floats) -> bool:
     return np.array_equal(first == 0, second == 0)
 
 
-def _differ(first: Floats, second: Floats) -> bool:
-    return bool(np.linalg.norm(first - second) > 0.4 or ((first == 0) != (second == 0)).sum() > 1)
+def _differ(first: Trial, second: Trial) -> bool:
+    return bool(np.linalg.norm(first.point - second.point) > (0.3 if first.regime != second.regime else 0.6))
 
 
 def _joined(start: Floats, better: Sequence[Floats]) -> Floats:

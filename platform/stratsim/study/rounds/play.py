@@ -12,7 +12,7 @@ from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.statistics import Statistics
 from stratsim.strategy.rules import Rule
 from stratsim.study.conclude import Conclusion, conclude
-from stratsim.study.evaluate import Evaluator
+from stratsim.study.evaluate import Evaluator, is_fast, plan_for
 from stratsim.study.rounds.course import Course, follow_course
 from stratsim.study.rounds.dynamics import RETRAINED, Dynamics, read_dynamics
 from stratsim.study.rounds.findings import caveats, findings
@@ -87,9 +87,9 @@ def _counting(bench: Evaluator, passes: float) -> Evaluator:
 
 def _play(schedule: _Schedule, bench: Evaluator) -> Iterator[Conclusion]:
     scenario = schedule.scenario
-    plan = scenario.plan(tuple(schedule.rounds[0]))
+    plan = plan_for(scenario, schedule.rounds[0])
     size = (
-        _BLOCKS_PER_SHARD * plan.block if plan.is_compiled and scenario.agent_class is None else _SLOW_SHARD
+        _BLOCKS_PER_SHARD * plan.block if is_fast(plan) else _SLOW_SHARD
     )
     statistics = iter(bench.total(schedule, range(scenario.agents), size))
     for model in schedule.steps(range(min(scenario.agents, size, _EXAMPLE_AGENTS))):
