@@ -111,7 +111,10 @@ def _default_family(section: Section, scenario: Scenario, rule: str | None, goal
         return "parameters"
     if not goal.metrics.isdisjoint(_DECISIONS):
         return "threshold"
-    return _kind(scenario, rule or next(iter(scenario.rules))) if scenario.rules else "score"
+    if scenario.rules:
+        return _kind(scenario, rule or next(iter(scenario.rules)))
+    cost = scenario.behaviour.cost  # a score can outpay a linear or fixed price without end
+    return "threshold" if (cost.linear or cost.fixed) and not (cost.quadratic or cost.matrix) else "score"
 
 
 def _require_metrics(scenario: Scenario, goal: Goal, kind: str) -> None:

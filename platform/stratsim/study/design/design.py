@@ -25,6 +25,8 @@ from stratsim.study.evaluate import Evaluator
 from stratsim.study.progress import progress as show_progress
 from stratsim.study.tidy import as_table
 
+Tables = dict[str, list[dict[str, Any]]]
+
 
 def design(
     scenario: Source,
@@ -46,19 +48,29 @@ def design(
     cluster_address(workers, address)
     scenario = vary(load(scenario), set, agents, seed)
     with located(scenario.source):
-        brief = read_brief(scenario, settings)
+        brief = read_brief(scenario, settings | ({} if agents is None else {"agents": agents}))
         manifest = {"kind": "design", **describe(scenario), "kept": 0, "parameters": [], "command": command}
-    with open_pool(workers, address) as pool, RunWriter.create(out, manifest) as writer:
-        with located(scenario.source), show_progress(None, progress, "rules tried") as advance:
-            searcher = Searcher(brief.family, brief.goal, pool, brief.effort, scenario.seed, advance)
-            entries, correlate = _entries(scenario, brief, searcher)
-        agents = agents or brief.agents or default_agents(scenario, entries)
-        confirm(entries, brief.goal, agents, correlate, Evaluator(pool))
-        tables, outcome = _report(scenario, brief, searcher, entries, correlate)
+    with RunWriter.create(out, manifest) as writer:
+        try:
+            with open_pool(workers, address) as pool, show_progress(None, progress, "rules tried") as advance:
+                searcher = Searcher(brief.family, brief.goal, pool, brief.effort, scenario.seed, advance)
+                tables, outcome = _design(scenario, brief, searcher)
+        except BaseException:
+            writer.discard()
+            raise
         for name, rows in tables.items():
             writer.write_table(name, as_table(rows))
-        writer.finish(**outcome, agents=agents)
+        writer.finish(**outcome)
     return Design(StoredRun.open(writer.location))
+
+
+def _design(scenario: Scenario, brief: Brief, searcher: Searcher) -> tuple[Tables, dict[str, Any]]:
+    with located(scenario.source):
+        entries, correlate = _entries(scenario, brief, searcher)
+    agents = brief.agents or default_agents(scenario, entries)
+    confirm(entries, brief.goal, agents, correlate, Evaluator(searcher.pool))
+    tables, outcome = _report(scenario, brief, searcher, entries, correlate)
+    return tables, outcome | {"agents": agents}
 
 
 def _entries(scenario: Scenario, brief: Brief, searcher: Searcher) -> tuple[list[Entry], bool]:
@@ -96,7 +108,7 @@ def _free(name: str, taken: Collection[str]) -> str:
 
 def _report(
     scenario: Scenario, brief: Brief, searcher: Searcher, entries: list[Entry], correlate: bool
-) -> tuple[dict[str, list[dict[str, Any]]], dict[str, Any]]:
+) -> tuple[Tables, dict[str, Any]]:
     """The tables to store, and the rest of the manifest."""
     roles, goal = {entry.role: entry for entry in entries if entry.role != "frontier"}, brief.goal
     designed = roles["designed"]

@@ -15,6 +15,7 @@ from stratsim.study.design.frontier import undominated
 from stratsim.study.design.judge import Trial
 
 _NAMES = {"improvement": "I(f)", "payoff": "a payoff of", "accuracy_after": "an accuracy of"}
+_FALLING_SHORT = 0.25
 
 
 def toml(entry: Entry, name: str | None = None) -> str:
@@ -37,6 +38,12 @@ def success(roles: Mapping[str, Entry], goal: Goal) -> Iterator[str]:
             else f" Its I(f) is {signed(row['improvement'])} ({row['verdict']})."
         )
     )
+    if row["fell_short"] > _FALLING_SHORT * row["moved"]:
+        yield (
+            f"Mind that {share(row['fell_short'] / row['moved'])} of those who respond pay and are still rejected, "
+            "as they do not foresee what else their moves change. To rule that out, add "
+            "constraints.fell_short = { max = 0.001 } to [design]."
+        )
     yield from comparison(roles, goal)
 
 
@@ -51,7 +58,7 @@ def comparison(roles: Mapping[str, Entry], goal: Goal) -> Iterator[str]:
         level = number(moved.candidate.table["threshold"], 4)
         sentence += f"; with only its threshold moved, to {level}, it has {_figure(moved, goal.metric)}"
         if moved.figure(goal.metric) > roles["designed"].figure(goal.metric):
-            sentence += ", which no rule in the family beats"
+            sentence += ", which is better than any rule found in the family"
     elif moved:
         sentence += "; moving its threshold does not meet the constraints"
     yield f"{sentence}."

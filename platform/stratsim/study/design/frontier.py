@@ -15,10 +15,11 @@ from stratsim.study.design.search import Merit, Searcher, ask
 MOST_RULES = 9
 _BETWEEN = (0.25, 0.5, 0.75)
 _STAGE = 4
+_RESOLUTION = 0.003
 
 
 def frontier(searcher: Searcher, best: Trial, correlate: bool) -> list[Floats]:
-    """Points along the frontier: its two ends are searched for first, then places between them."""
+    """Points along the frontier, besides the best: its two ends are searched for first, then places between them."""
     known = _spread(_undominated(searcher.trials), MOST_RULES)
     starts = searcher.starts if correlate else []  # only an accuracy was measured on the way
     points = np.unique([best.point, *starts, *(trial.point for trial in known)], axis=0)
@@ -33,7 +34,16 @@ def frontier(searcher: Searcher, best: Trial, correlate: bool) -> list[Floats]:
     front = _undominated(searcher.trials[before:])
     if len(front) > 1:
         run(together([_fill(searcher, front, share) for share in _BETWEEN]))
-    return [trial.point for trial in _spread(_undominated(searcher.trials[before:]), MOST_RULES)]
+    chosen = [min(trials, key=lambda trial: float(np.linalg.norm(trial.point - best.point)))]
+    for trial in _spread(_undominated(searcher.trials[before:]), MOST_RULES):
+        if not any(_adds_little(trial, other) for other in chosen):
+            chosen.append(trial)
+    return [trial.point for trial in chosen[1:]]
+
+
+def _adds_little(trial: Trial, other: Trial) -> bool:
+    resolution = _RESOLUTION * np.array([1, abs(other.improvement)])
+    return bool((_place(trial) <= _place(other) + resolution).all())
 
 
 def _fill(searcher: Searcher, front: Sequence[Trial], share: float) -> Search[Trial, list[Trial]]:

@@ -88,9 +88,7 @@ def _counting(bench: Evaluator, passes: float) -> Evaluator:
 def _play(schedule: _Schedule, bench: Evaluator) -> Iterator[Conclusion]:
     scenario = schedule.scenario
     plan = plan_for(scenario, schedule.rounds[0])
-    size = (
-        _BLOCKS_PER_SHARD * plan.block if is_fast(plan) else _SLOW_SHARD
-    )
+    size = _BLOCKS_PER_SHARD * plan.block if is_fast(plan) else _SLOW_SHARD
     statistics = iter(bench.total(schedule, range(scenario.agents), size))
     for model in schedule.steps(range(min(scenario.agents, size, _EXAMPLE_AGENTS))):
         own = [next(statistics) for _ in model.rules]
