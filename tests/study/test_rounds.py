@@ -233,7 +233,8 @@ def test_a_stopped_run_resumes(tmp_path):
         run("stopped")
     resumed, rest = run("stopped", resume=True)
     assert resumed.summary.equals(whole.summary) and sum(rest) < sum(work) / 2
-    assert people(resumed, 2).equals(people(whole, 2))
+    with pytest.warns(UserWarning, match="only the first 50"):
+        assert people(resumed, 2).equals(people(whole, 2))
 
 
 @pytest.mark.ray

@@ -90,7 +90,7 @@ def _model_optimum(points: Floats, losses: Floats, centre: Floats) -> Floats | N
     The quadratic has cross terms once there are points enough for them.
     """
     size = len(centre)
-    pairs = np.triu_indices(size)
+    pairs: tuple[np.ndarray, ...] = np.triu_indices(size)
     if len(points) < 1.6 * (len(pairs[0]) + size + 1):
         pairs = np.diag_indices(size)
     count = 1 + size + len(pairs[0])

@@ -23,8 +23,8 @@ Changes = Mapping[str, Floats]
 
 @dataclass(frozen=True)
 class Turnover:
-    """With `fresh`, every round has new people. Otherwise `persist` is the chance that a person's real changes
-    last into the next round; what was only reported never does."""
+    """With `fresh`, every round has new people. Otherwise `persist` is the chance that a person's real
+    changes last into the next round; what was only reported never does."""
 
     fresh: bool = True
     persist: float = 0.0

@@ -33,8 +33,8 @@ def estimate_effects(
 ) -> "DataFrame":
     """Each feature's coefficient by least squares and by two-stage least squares, with robust 95% intervals.
 
-    Of a run, it reads what a decision-maker sees, in batches: the values after the response, with whatever was
-    reported. A DataFrame of real records needs `label`. A name in both lists is an exogenous control.
+    Of a run, it reads what a decision-maker sees, in batches: the values after the response, with whatever
+    was reported. A DataFrame of real records needs `label`. A name in both lists is an exogenous control.
     `strength` is the conditional first-stage F statistic (Sanderson and Windmeijer 2016).
     """
     import pandas as pd

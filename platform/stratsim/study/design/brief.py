@@ -39,7 +39,7 @@ _DECISIONS = (
 
 @dataclass(frozen=True)
 class Goal:
-    """Maximise the summary column `metric` within `limits`, in the worst of the `variants` if there are any."""
+    """Maximise the summary column `metric` within `limits`, in the worst of any `variants`."""
 
     metric: str
     limits: tuple[Limit, ...] = ()
@@ -125,7 +125,7 @@ def _require_metrics(scenario: Scenario, goal: Goal, kind: str) -> None:
             raise InputError(f"design: {metric} needs a label that is 0 or 1; state a payoff instead")
         if metric == "payoff" and scenario.payoff is None:
             raise InputError(
-                'design: payoff needs a formula at the top of the file, such as payoff = "accepted * (2*Y - 1)"'
+                'design: payoff needs a formula at the top of the file, as in payoff = "accepted*(2*Y - 1)"'
             )
 
 

@@ -21,7 +21,7 @@ _TABLE_AGENTS = 200_000
 
 @dataclass
 class Entry:
-    """A candidate, why it is in the comparison, and in each variant its summary rows and what a run stores."""
+    """A candidate, why it is in the comparison, its summary rows in each variant, and what to store."""
 
     role: str
     candidate: Candidate
@@ -47,7 +47,7 @@ class Entry:
 
 
 def default_agents(scenario: Scenario, entries: Sequence[Entry]) -> int:
-    """Enough for a few tenths of a percent, if the solver is fast. A table's rows say little more than once."""
+    """Enough for a few tenths of a percent if the solver is fast; resampling a table's rows adds little."""
     most = _AGENTS[min(sample_size(entry.candidate) for entry in entries)]
     return min(most, max(scenario.agents, _TABLE_AGENTS)) if scenario.model.table else most
 

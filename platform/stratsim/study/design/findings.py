@@ -40,8 +40,8 @@ def success(roles: Mapping[str, Entry], goal: Goal) -> Iterator[str]:
     )
     if row["fell_short"] > _FALLING_SHORT * row["moved"]:
         yield (
-            f"Mind that {share(row['fell_short'] / row['moved'])} of those who respond pay and are still rejected, "
-            "as they do not foresee what else their moves change. To rule that out, add "
+            f"Mind that {share(row['fell_short'] / row['moved'])} of those who respond pay and are still "
+            "rejected, as they do not foresee what else their moves change. To rule that out, add "
             "constraints.fell_short = { max = 0.001 } to [design]."
         )
     yield from comparison(roles, goal)
@@ -71,7 +71,7 @@ def failure(scenario: Scenario, roles: Mapping[str, Entry], goal: Goal, trials: 
     if not tried.is_feasible(goal):
         return f"Fail: no rule was found that meets the constraints; {closest}{_breaks(tried, goal, '')}."
     if goal.metric != "improvement":
-        return f"Fail: no rule is clearly better than the current one; {closest} has {_figure(tried, goal.metric)}."
+        return f"Fail: no rule clearly beats the current one; {closest} has {_figure(tried, goal.metric)}."
     if not goal.variants and label not in scenario.model.descendants(moved):
         return f"Fail: no rule can improve {label}, because no action moves any of its causes."
     if not any(trial.moved for trial in trials):

@@ -19,9 +19,9 @@ _RESOLUTION = 0.003
 
 
 def frontier(searcher: Searcher, best: Trial, correlate: bool) -> list[Floats]:
-    """Points along the frontier, besides the best: its two ends are searched for first, then places between them."""
+    """Points along the frontier, besides the best: first its ends are found, then places between."""
     known = _spread(_undominated(searcher.trials), MOST_RULES)
-    starts = searcher.starts if correlate else []  # only an accuracy was measured on the way
+    starts = searcher.starts[: None if correlate else 0]  # the search measured accuracy, but no correlation
     points = np.unique([best.point, *starts, *(trial.point for trial in known)], axis=0)
     run = partial(
         searcher.run, agents=searcher.sample // (2 if correlate else 1), stage=_STAGE, correlate=correlate

@@ -140,13 +140,13 @@ def correlations(scenario: Scenario, rules: Sequence[Rule], agents: range) -> li
         for after, before in [(outcome.score, outcome.rule.score), (outcome.later(label), label)]
     ]
     pairs = model.compute(columns).reshape(len(rules), 2, -1)
-    return [float(np.corrcoef(pair)[0, 1]) if np.ptp(pair, axis=1).all() else 0.0 for pair in pairs]
+    return [float(np.corrcoef(*pair).flat[1]) if np.ptp(pair, axis=1).all() else 0.0 for pair in pairs]
 
 
 @lru_cache(maxsize=4)
 def _pivotal(scenario: Scenario) -> list[str]:
-    """The actions that matter all at once: those without a smooth cost, and those that cut a variable off from
-    what other actions do to its parents."""
+    """The actions that matter all at once: those without a smooth cost, and those that cut a variable off
+    from what other actions do to its parents."""
     behaviour, model = scenario.behaviour, scenario.model
     reached = set(model.descendants(name for action in behaviour.actions for name in action.moves))
     cut = {name for name in reached if not reached.isdisjoint(model.variables[name].parents)}

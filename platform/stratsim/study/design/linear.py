@@ -110,7 +110,7 @@ class Linear:
         return np.append(sizes, [0.3] * self._has_threshold)
 
     def jumps(self, point: Floats, tuned: bool) -> Floats:
-        """Drop, turn or add a feature, or exchange one; until it is tuned, rescale one or move the threshold."""
+        """Drop, turn or add a feature, or exchange one; if not tuned, rescale one or move the threshold."""
         used, unused = (np.flatnonzero((point[: self._size] != 0) == flag).tolist() for flag in (True, False))
         added = [(k, sign) for k in unused for sign in self._allowed(k)]
         changes = [
@@ -119,7 +119,7 @@ class Linear:
         changes += [
             {k: sign * size} for k, sign in added for size in (_TOKEN, *([0.05, 0.3] if tuned else [0.4]))
         ]
-        if tuned and 1 < len(used) and len(used) * len(added) <= _MOST_SWAPS:
+        if tuned and len(used) > 1 and len(used) * len(added) <= _MOST_SWAPS:
             changes += [{j: 0, k: sign * abs(point[j])} for j, (k, sign) in product(used, added)]
         changes += [
             {self._size: point[-1] + step} for step in _LEVEL_JUMPS if self._has_threshold and not tuned
@@ -191,7 +191,7 @@ def _terms(scenario: Scenario, name: str) -> list[tuple[str, Node]]:
 
 def _pilot(scenario: Scenario, nodes: Sequence[Node]) -> Floats:
     values = scenario.model.fresh.sample(nodes, _PILOT_AGENTS, scenario.seed, SEPARATE_AGENTS)
-    return np.nan_to_num(values, posinf=0, neginf=0)  # judging the first rule names what is not finite
+    return np.where(np.isfinite(values), values, 0)  # judging the first rule names what is not finite
 
 
 def _weights(rule: Rule, terms: Sequence[Node]) -> Floats:

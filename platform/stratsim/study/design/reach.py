@@ -1,4 +1,4 @@
-"""Roughly how far agents can move a score, and to what effect. It guides the search; no figure depends on it."""
+"""Roughly how far agents can move a score, and to what effect. This only guides the search."""
 
 from collections.abc import Sequence
 from itertools import product

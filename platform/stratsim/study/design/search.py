@@ -124,7 +124,7 @@ class Searcher:
         return [first, *close[: self._scaled(1)]]
 
     def _refine(self, starts: Sequence[Floats]) -> Search[Trial, list[Trial]]:
-        """Climb from each start, go on from the best, and settle its features. Gives the best trials first."""
+        """Climb from each start, go on from the best, and settle its features. The best come first."""
         rank = self.ranking(value)
         heats = yield from together([self.climb(t, rank, 8, 0.5) for t in (yield np.array(starts))])
         best = min((trials[0] for trials in heats), key=rank)
@@ -143,7 +143,7 @@ class Searcher:
     def climb(
         self, start: Trial, rank: Callable[[Trial], Rank], generations: int, stride: float
     ) -> Search[Trial, list[Trial]]:
-        """`generations` is for five free coordinates. Gives the best trials and the last centre, best first."""
+        """`generations` is for five free coordinates. Gives the last centre and the best, best first."""
         steps = self.family.steps(start.point)
         if not steps.any():
             return [start]
@@ -173,7 +173,7 @@ class Searcher:
         if self.goal.metrics != {"improvement"} or self.goal.limits or trial.value.value <= 0:
             return 2 * self.sample
         wanted = self.sample * (trial.value.se / trial.value.value / _RELATIVE_ERROR) ** 2
-        return round(np.clip(wanted, self.sample, 4 * self.sample))
+        return round(min(max(wanted, self.sample), 4 * self.sample))
 
     def _scaled(self, count: float) -> int:
         return max(round(count * self.effort), 1)

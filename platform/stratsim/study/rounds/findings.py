@@ -51,7 +51,7 @@ def _blame(real: Stability, control: Stability, dynamics: Dynamics) -> Iterator[
     if control.state != "settled":
         yield (
             f"With nobody responding it {_fate(control, dynamics)}, swinging by {number(control.swing, 2)} "
-            f"standard deviations against {number(real.swing, 2)}: the rule moves without any strategic behaviour."
+            f"standard deviations against {number(real.swing, 2)}: no strategy is needed to move it."
         )
     elif real.state != "settled":
         yield "With nobody responding it settles, so the responses keep it moving."
@@ -60,10 +60,10 @@ def _blame(real: Stability, control: Stability, dynamics: Dynamics) -> Iterator[
 def caveats(scenario: Scenario, dynamics: Dynamics, summary: Sequence[Row]) -> Iterator[str]:
     written = [name for name, draft in scenario.rules.items() if not isinstance(draft.score, Fit)]
     if written:
-        yield f"Only a rule with a fit is retrained, so the score of {listed(written)} is the same in every round."
+        yield f"Only a rule with a fit is retrained, so the score of {listed(written)} never changes."
     if dynamics.sample < scenario.agents and (dynamics.places or len(written) < len(scenario.rules)):
         places = "; over all agents, places are filled to within sampling error" if dynamics.places else ""
-        yield f"The decision-maker learns from the first {dynamics.sample:,} agents (dynamics.sample){places}."
+        yield f"Rules are settled on the first {dynamics.sample:,} agents (dynamics.sample){places}."
     real = [row for row in summary if row["control"] == RETRAINED]
     if dynamics.places and (short := [r for r in real if r["accepted_after"] < 0.95 * dynamics.places]):
         yield (

@@ -56,7 +56,8 @@ class RetrainingModel(RoundsModel):
     """Each step refits a rule as the scenario's [dynamics] say, publishes it, and lets the agents respond.
 
     The agents are those that the decision-maker learns from. `rule` is the one last published; the first is
-    fitted to the scenario's own agents before any response. `control` may be "frozen rule" or "nobody responds".
+    fitted to the scenario's own agents before any response. A `control` is "frozen rule" or
+    "nobody responds".
     """
 
     def __init__(self, scenario: Scenario, rule: str, control: str = RETRAINED, **options: Any) -> None:

@@ -11,7 +11,7 @@ _CYCLE_SLACK = 0.05
 
 
 class Stability(NamedTuple):
-    """`state` holds from round `since` on. `swing` is the greatest distance between two of the later rounds."""
+    """`state` holds from round `since` on. `swing` is the greatest distance between later rounds."""
 
     state: str
     since: int | None
@@ -21,7 +21,7 @@ class Stability(NamedTuple):
 
 
 def stability(states: Floats, tolerance: float) -> Stability:
-    """`states` has shape (rounds, features). A verdict needs the last quarter of the rounds, and at least two."""
+    """`states` has shape (rounds, features). A verdict must hold for the last quarter, and two at least."""
     rounds, tail = len(states), max(len(states) // 4, 2)
     swing = _diameter(states[-max(rounds // 2, 2) :])
     calm = _lasting(_distances(states, states[-tail:].mean(axis=0)) <= tolerance)
