@@ -27,7 +27,7 @@ DEPARTURES = {
     "slack": "people settle for the cheapest action within {} of the best gain",
     "unresponsive": "a person does nothing at all with chance {}",
     "score_noise": "people misjudge their score, with a standard deviation of {}",
-    "weight_noise": "people misjudge how much each feature counts, by a share with a standard deviation of {}",
+    "weight_noise": "people misjudge each weight, by a share with a standard deviation of {}",
 }
 SECTIONS = {
     "parameters": ("Parameters", ""),
