@@ -1,5 +1,6 @@
 import pytest
 
+import stratsim
 from tests.results.written import write_run
 
 
@@ -17,3 +18,17 @@ def test_a_rule_does_not_differ_from_itself(school):
     found = school[0].compare("test", "test")
     assert (found.difference_low, found.difference_high, found.better) == (0, 0, None)
     assert "cannot be told apart" in str(found)
+
+
+def test_a_binary_label_keeps_the_interval_open_when_no_agent_differs(tmp_path):
+    rule = {"score": "X", "threshold": 0}
+    scenario = {
+        "label": "Y",
+        "variables": {"X": "normal(0, 1)", "Y": "bernoulli(sigmoid(X))"},
+        "actions": {"X": {}},
+        "cost": {"quadratic": {"X": 1}},
+        "rules": {"a": rule, "b": rule | {"threshold": 1e-9}},
+    }
+    found = stratsim.run(stratsim.build(scenario), agents=1000, out=tmp_path, workers=0).compare("a", "b")
+    assert found.difference == 0
+    assert 2 / 1000 < found.difference_high < 4 / 1000

@@ -33,15 +33,16 @@ def test_text_that_looks_like_a_formula_stays_text(tmp_path):
         assert {row[column] for row in cells} == {f"'{name}" for name in regions[:4]} | set(regions[4:])
 
 
-def test_a_file_is_replaced_only_when_asked_and_only_whole(school, tmp_path):
-    results, _ = school
-    path = results.export(tmp_path / "a.csv", "essay", table="summary")
+def test_a_file_is_replaced_only_when_asked_and_only_whole(tmp_path):
+    results, _ = write_run(tmp_path / "run")
+    path = results.export(tmp_path / "out" / "a.csv", "essay", table="statistics")
     with pytest.raises(InputError, match="already exists"):
         results.export(path, table="summary")
-    with pytest.raises(InputError, match="holds lists"):
-        results.export(path, table="statistics", overwrite=True)
+    max((tmp_path / "run" / "population").iterdir()).unlink()
+    with pytest.raises(RunError, match="is missing"):
+        results.export(path, overwrite=True)
     assert list(pd.read_csv(path)["rule"]) == ["essay"]
-    assert list(tmp_path.iterdir()) == [path]
+    assert list(path.parent.iterdir()) == [path]
 
 
 def test_a_wrong_destination_is_explained(school, tmp_path):

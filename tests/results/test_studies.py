@@ -86,6 +86,14 @@ def test_acceptance_without_a_threshold_is_a_missing_boolean(study):
     assert accepted.isna().all()
 
 
+def test_any_two_cases_compare(study):
+    found = study("variants").compare({"variant": "base"}, {"variant": "useless"}, rule="cause")
+    assert (found.better, found.difference) == (
+        "base",
+        study("variants").case("cause", variant="base")["improvement"],
+    )
+
+
 def test_the_paired_interval_covers_the_truth_as_often_as_it_says(tmp_path):
     """A linear score moves X by reward / price, so I(f) = reward * E[1 / price] = reward / 2."""
     rules = {"a": {"score": "X", "reward": 3}, "b": {"score": "X", "reward": 2}}
@@ -106,11 +114,11 @@ def test_the_paired_interval_covers_the_truth_as_often_as_it_says(tmp_path):
     )
 
 
-def test_resampling_a_table_does_not_narrow_a_comparison_below_its_fit(tmp_path):
+def test_on_a_table_a_comparison_with_no_change_keeps_the_doubt_of_the_fit(tmp_path):
     results = stratsim.run("german_credit", agents=50_000, keep=0, out=tmp_path, workers=0)
     against_zero = results.compare("short_loans", "steady_job")
     assert against_zero.difference_se == pytest.approx(
-        results.case("short_loans")["improvement_se"], rel=0.25
+        results.case("short_loans")["improvement_se"], rel=0.01
     )
 
 

@@ -32,7 +32,9 @@ def _no_such(key: str, value: object, known: list[Any]) -> InputError:
 def select_one(rows: Sequence[Row], wanted: Mapping[str, Any], keys: Sequence[str]) -> Row:
     """The single case that `wanted` names; the error says which keys are still open."""
     chosen = select(rows, wanted, keys)
-    if len(chosen) != 1:
+    if not chosen:
+        raise InputError("this run compared no rules, so it has no cases")
+    if len(chosen) > 1:
         choices = "; ".join(f"{key}= one of {listed(distinct(chosen, key))}" for key in varying(chosen, keys))
         raise InputError(f"{len(chosen):,} cases match; narrow them to one with {choices}")
     if failed(chosen[0]):

@@ -1,13 +1,12 @@
 """The paired difference in improvement between two cases.
 
-Every case stores its improvement summed over the same fixed batches of agents, and I(f) under the same draws
-of the fit. With batch sums S_b of n_b agents, r_b = (S_b - n_b I) / N is batch b's share of the error in I,
-and over B batches
+Each case has its own standard error s. What pairing adds is the correlation rho of the two errors:
 
-    var(I_a - I_b) = B / (B - 1) * sum_b (r_ab - r_bb)^2  +  var over draws of (I_a - I_b).
+    var(I_a - I_b) = (s_a - s_b)^2 + 2 (1 - rho) s_a s_b.
 
-Agents drawn from one row of a table share a batch, so drawing more of them adds no precision. As in the
-summary, a 0/1 label gets one more difference of each sign, which keeps the interval open when none was seen.
+It is measured on what every case stores: its improvement summed over the same fixed batches of agents, and
+I(f) under the same draws of the fit. As in the summary, a 0/1 label gets one more difference of each sign,
+which keeps the interval open when none was seen.
 """
 
 import math
@@ -20,9 +19,11 @@ from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from stratsim.errors import InputError
-from stratsim.results.cases import naming_keys, varying
+from stratsim.results.cases import about, naming_keys, varying
 from stratsim.results.store import StoredRun
 from stratsim.results.wording import Row, case_name, interval, number, signed
+
+Floats = NDArray[np.float64]
 
 
 @dataclass(frozen=True)
@@ -60,13 +61,11 @@ def compare(stored: StoredRun, a: Row, b: Row) -> Comparison:
     batches = int(np.count_nonzero(np.add(first["batch_counts"], second["batch_counts"])))
     if batches < 2:
         raise InputError("too few agents to give an interval for the difference; run more with --agents")
-    sampling = batches / (batches - 1) * float(np.sum((_errors(first) - _errors(second)) ** 2))
-    information = min(row.get("information", 1.0) for row in (first, second))
-    can_flip = (
-        stored.manifest.get("binary_label") and a is not b and (a["improvement_se"] or b["improvement_se"])
-    )
-    floor = 2 / (min(a["agents"], b["agents"]) * information + 2) ** 2 if can_flip else 0
-    se = math.sqrt(sampling + floor + _fit_variance(first, second))
+    se_a, se_b = a["improvement_se"], b["improvement_se"]
+    variance = (se_a - se_b) ** 2 + 2 * (1 - _correlation(first, second)) * se_a * se_b
+    if about(stored.manifest, [a, b]).get("binary_label") and a is not b and (se_a or se_b):
+        variance += 2 / (min(a["agents"], b["agents"]) + 2) ** 2
+    se = math.sqrt(variance)
     difference, half = a["improvement"] - b["improvement"], float(stdtrit(batches - 1, 0.975)) * se
     keys = varying([a, b], naming_keys(stored.manifest)) or ["rule"]
     return Comparison(
@@ -81,15 +80,22 @@ def _statistics(stored: StoredRun, case: Row) -> Row:
     return row
 
 
-def _errors(statistics: Row) -> NDArray[np.float64]:
-    sums, counts = np.array(statistics["batch_sums"], float), np.array(statistics["batch_counts"], float)
-    errors: NDArray[np.float64] = (sums - counts * sums.sum() / counts.sum()) / counts.sum()
-    return errors
-
-
-def _fit_variance(first: Row, second: Row) -> float:
+def _correlation(first: Row, second: Row) -> float:
     """The variants of one scenario are fitted to the same resamples of its table, so their draws pair up."""
-    a, b = (np.array(row.get("fit_draws") or [0.0, 0.0]) for row in (first, second))
-    if len(a) == len(b) and first.get("scenario") == second.get("scenario"):
-        return float(np.var(a - b, ddof=1))
-    return float(np.var(a, ddof=1) + np.var(b, ddof=1))
+    (batches_a, draws_a), (batches_b, draws_b) = _errors(first), _errors(second)
+    shared = batches_a @ batches_b
+    if len(draws_a) == len(draws_b) and first.get("scenario") == second.get("scenario"):
+        shared += draws_a @ draws_b
+    scale = math.sqrt(
+        (batches_a @ batches_a + draws_a @ draws_a) * (batches_b @ batches_b + draws_b @ draws_b)
+    )
+    return min(float(shared) / scale, 1.0) if scale else 0.0
+
+
+def _errors(statistics: Row) -> tuple[Floats, Floats]:
+    """Each batch's and each draw's share of the error in I(f): their squares sum to its variance."""
+    sums, counts = np.array(statistics["batch_sums"], float), np.array(statistics["batch_counts"], float)
+    draws = np.array(statistics.get("fit_draws") or [0.0])
+    return (sums - counts * sums.sum() / counts.sum()) / counts.sum(), (draws - draws.mean()) / len(
+        draws
+    ) ** 0.5

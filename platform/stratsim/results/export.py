@@ -12,7 +12,7 @@ from pyarrow import csv, parquet
 from stratsim.errors import InputError
 from stratsim.results.cases import select
 from stratsim.results.output import replacing
-from stratsim.results.rows import Names, Rows, chosen_columns
+from stratsim.results.rows import Names, Rows, as_names, chosen_columns
 from stratsim.results.store import Location
 from stratsim.results.where import Condition
 
@@ -37,8 +37,8 @@ def agent_tables(
     if not cases:
         raise InputError("no case with agents' rows matches; to export a small table, name it with table=")
     stored = pa.unify_schemas([rows.schema for rows in cases], promote_options="permissive")
-    names = chosen_columns(columns, stored)
-    labels = pa.table({key: [rows.case[key] for rows in cases] for key in keys if key not in names})
+    names = chosen_columns([name for name in as_names(columns) if name not in keys], stored)
+    labels = pa.table({key: [rows.case[key] for rows in cases] for key in keys if key not in stored.names})
     schema = pa.schema([*labels.schema, *map(stored.field, names)])
     for index, rows in enumerate(cases):
         for table in rows.tables([name for name in names if name in rows.schema.names] or "agent", where):
@@ -89,11 +89,15 @@ def _is_text(kind: pa.DataType) -> bool:
 
 
 def _as_cells(table: pa.Table) -> pa.Table:
-    for field in table.schema:
-        if pa.types.is_nested(field.type):
-            raise InputError(f"the column {field.name} holds lists, which CSV cannot; export it as .parquet")
-    columns = [_inert(column) if _is_text(column.type) else column for column in table.combine_chunks()]
+    joined = [
+        _joined(column) if pa.types.is_list(column.type) else column for column in table.combine_chunks()
+    ]
+    columns = [_inert(column) if _is_text(column.type) else column for column in joined]
     return pa.table(columns, names=_inert(pa.array(table.column_names)).to_pylist())
+
+
+def _joined(lists: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.binary_join(lists.cast(pa.list_(pa.string())), ", ")
 
 
 def _inert(text: pa.Array | pa.ChunkedArray) -> pa.Array:

@@ -144,8 +144,8 @@ def _label(row: Row, manifest: Row) -> str:
         verb = "rises" if (change > 0) == (manifest.get("prefer") != "lower") else "falls"
         sizes = span(scale * min(abs(low), abs(high)), scale * max(abs(low), abs(high)), number)
         return f"Over everyone, {label} {verb} by {number(scale * abs(change))}{unit} (95% interval {sizes})."
-    claim = "No material change follows in" if row["verdict"] == "gaming" else "The evidence is unclear on"
-    return f"{claim} {label}: the 95% interval of its improvement is {span(scale * low, scale * high)}{unit}."
+    claim = "There is no" if row["verdict"] == "gaming" else "The evidence neither shows nor rules out a"
+    return f"{claim} material change in {label} (95% interval of the gain {span(scale * low, scale * high)}{unit})."
 
 
 def _acceptance(row: Row) -> str:

@@ -152,7 +152,7 @@ class Results:
         """I(a) - I(b) on the same agents, with its 95% interval. It needs no stored rows."""
         from stratsim.results.compare import compare
 
-        return compare(self.stored, self.case(a, **keys), self.case(b, **keys))
+        return compare(self.stored, *(self.case(_wanted(each, keys)) for each in (a, b)))
 
     def export(
         self,
@@ -197,4 +197,4 @@ class Results:
 
 
 def _wanted(rule: Case, keys: Mapping[str, Any]) -> dict[str, Any]:
-    return {**keys, **(rule if isinstance(rule, Mapping) else {"rule": rule})}
+    return {**keys, **(rule if isinstance(rule, Mapping) else {} if rule is None else {"rule": rule})}

@@ -85,7 +85,7 @@ class Rows:
         if size < 1:
             raise InputError(f"size must be at least 1, not {size}")
         stream = _Stream(self.tables(columns, where))
-        tables = iter(lambda: stream.take(size), None)
+        tables = iter(lambda: stream.take(int(size)), None)
         return map(to_frame, tables)
 
     def head(self, columns: Names, count: int) -> pa.Table:

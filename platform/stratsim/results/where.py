@@ -40,7 +40,14 @@ class Condition:
         except pd.errors.UndefinedVariableError as error:
             name = str(error).split("'")[1].removeprefix("BACKTICK_QUOTED_STRING_")
             raise unknown("column", name, self._known) from None
-        except (SyntaxError, ValueError, TypeError, NotImplementedError, AttributeError) as error:
+        except (
+            SyntaxError,
+            ValueError,
+            TypeError,
+            NotImplementedError,
+            AttributeError,
+            LookupError,
+        ) as error:
             raise InputError(f"{error}; write a condition {EXAMPLE}") from None
         if not isinstance(result, pd.Series) or not pd.api.types.is_bool_dtype(result):
             raise InputError(f"this is not true or false for each row; write a condition {EXAMPLE}")
