@@ -3,11 +3,12 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations_with_replacement
 
 import numpy as np
 
 from stratsim.engine.algebra import leaves, substitute
-from stratsim.engine.nodes import INFINITY, NAN, ONE, ZERO, Node, amount, as_node, equal, where
+from stratsim.engine.nodes import INFINITY, NAN, ONE, ZERO, Node, amount, apply, as_node, equal, total, where
 from stratsim.engine.parser import Scope
 from stratsim.errors import InputError, unknown
 from stratsim.scenario.fields import Section, expression, whole
@@ -17,6 +18,7 @@ from stratsim.strategy.costs import Cost
 
 MAX_ACTIONS = 500
 MAX_EFFORT = 64
+MAX_PERSONAL_MATRIX = 50
 
 _COST_KEYS = ("linear", "quadratic", "fixed", "matrix", "formula", "scale")
 _RESPONSE_KEYS = (
@@ -199,6 +201,8 @@ def _cost(section: Section, actions: list[str], scope: Scope, checks: Checks) ->
 
     with section.at("matrix"):
         matrix = _matrix(section.get("matrix"), actions, scope) if "matrix" in section else {}
+    if not all(weight.is_constant for weight in matrix.values()):
+        checks[f"{section.key('matrix')}, which must be positive semidefinite,"] = _convexity(matrix)
     scale, formula = price(section, "scale", scope, checks, 1), _formula(section, actions, scope, checks)
     return Cost(weights("linear"), weights("quadratic"), matrix, scale, weights("fixed"), formula)
 
@@ -240,3 +244,19 @@ def _require_convex(matrix: np.ndarray) -> None:
     unit = np.sqrt(np.where(np.diag(matrix) > 0, np.diag(matrix), 1))
     if np.linalg.eigvalsh(matrix / np.outer(unit, unit))[0] < -1e-9:
         raise InputError("is not positive semidefinite, so some actions would cost less than nothing")
+
+
+def _convexity(matrix: Mapping[tuple[str, str], Node]) -> Node:
+    """Finite where a personal matrix is positive semidefinite: elimination then meets no negative pivot."""
+    names = list(dict.fromkeys(name for name, _ in matrix))
+    if len(names) > MAX_PERSONAL_MATRIX:
+        raise InputError(
+            f"cost.matrix may differ by agent for {MAX_PERSONAL_MATRIX} actions at most; use scale"
+        )
+    left = {(a, b): matrix.get((a, b), ZERO) * (1 + 1e-9 * (a == b)) for a in names for b in names}
+    roots = []
+    for k, a in enumerate(names):
+        roots.append(apply("sqrt", left[a, a]))
+        for b, c in combinations_with_replacement(names[k + 1 :], 2):
+            left[b, c] -= where(left[a, b] * left[a, c], left[a, b] * left[a, c] / left[a, a], 0)
+    return total(roots)

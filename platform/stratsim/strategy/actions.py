@@ -74,12 +74,13 @@ def moves(
     actions: Sequence[Action], amounts: Mapping[str, Node], taken: Mapping[str, Node]
 ) -> dict[str, Move]:
     """The real change to each variable; `taken` says where each amount is not zero."""
-    found = {}
+    found, pinned = {}, {variable for action in actions for variable in action.sets}
     for variable, parts in coefficients((action.name, action.moves) for action in actions).items():
         parts = {name: factor for name, factor in parts.items() if factor * amounts[name] is not ZERO}
         size = total(factor * amounts[name] for name, factor in parts.items())
         plain = [taken[name] for name, factor in parts.items() if factor.is_constant]
-        found[variable] = Move(size, plain[0] if len(plain) == len(parts) == 1 else nonzero(size))
+        made = plain[0] if len(plain) == len(parts) == 1 else nonzero(size)
+        found[variable] = Move(size, made, variable in pinned)
     return found
 
 

@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
-from stratsim.causal.model import Intervention
-from stratsim.engine.nodes import INFINITY, ZERO, Node, maximum, minimum, symbol
-from stratsim.strategy.actions import Action
+from stratsim.causal.model import Intervention, Model, Move
+from stratsim.engine.nodes import INFINITY, ZERO, Node, clip, maximum, minimum, symbol
+from stratsim.strategy.actions import Action, as_seen
 from stratsim.strategy.costs import Cost
 
 Range = tuple[Node, Node]
@@ -48,3 +48,14 @@ class Behaviour:
             )
             for name, (low, high) in self.ranges.items()
         }
+
+    def play(
+        self, model: Model, made: Mapping[str, Move], amounts: Mapping[str, Node], when: Node
+    ) -> tuple[dict[str, Node], dict[Node, Node]]:
+        """The variables after some moves, and what a rule then sees. Knock-on effects stop at a range's end."""
+        within = self.within
+        after = model.counterfactual(made, self.intervention, when, within)
+        seen = as_seen(self.actions, amounts, after)
+        for name in within.keys() & {name for action in self.actions for name in action.reports}:
+            seen[symbol(name)] = clip(seen[symbol(name)], *within[name])
+        return after, seen

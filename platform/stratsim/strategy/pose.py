@@ -4,6 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import lru_cache
 
+import numpy as np
+
 from stratsim.causal.model import Model
 from stratsim.engine.algebra import leaves, slopes, substitute
 from stratsim.engine.nodes import (
@@ -12,6 +14,7 @@ from stratsim.engine.nodes import (
     ZERO,
     Node,
     amount,
+    apply,
     clip,
     maximum,
     minimum,
@@ -22,6 +25,7 @@ from stratsim.engine.nodes import (
     where,
 )
 from stratsim.engine.noise import Noise
+from stratsim.errors import InputError
 from stratsim.strategy.actions import Action, as_seen, coefficients, moves
 from stratsim.strategy.behaviour import Behaviour
 from stratsim.strategy.problem import Limit, Problem
@@ -64,7 +68,27 @@ def _outlook(model: Model, behaviour: Behaviour) -> tuple[Problem, dict[Node, No
     if behaviour.weight_noise is not ZERO:
         seen = {old: _misjudged(old, new, behaviour.weight_noise) for old, new in seen.items()}
     problem = Problem(ZERO, None, ONE, list(actions.values()), behaviour.cost, model, behaviour.cap, limits)
+    if behaviour.cost.formula is not ZERO:
+        _require_no_subsidy(problem)
     return replace(problem, holds=holds, effort=behaviour.effort), seen
+
+
+def _require_no_subsidy(problem: Problem) -> None:
+    """Try the cost's formula on a sample of agents and of actions, small and large."""
+    amounts, size = {}, apply("pow", 10, 3 * own_noise("trial") - 2)
+    for action in problem.actions:
+        drawn = size * problem.unit(action) * own_noise(f"trial {action.name}", "normal")
+        drawn = apply("round", drawn / action.step) * action.step if action.step else drawn
+        amounts[action.name] = where(action.allows(drawn), drawn, 0)
+    costs, *tried = problem.model.pilot([problem.cost.of(amounts), *amounts.values()])
+    for agent in np.flatnonzero(costs < -1e-9)[:1]:
+        shown = ", ".join(
+            f"{name} = {values[agent]:.4g}" for name, values in zip(amounts, tried, strict=True)
+        )
+        raise InputError(
+            f"cost.formula makes some actions cost less than nothing, as {costs[agent]:.4g} for {shown}; "
+            "use abs(...) or max(0, ...), or give the actions min = 0"
+        )
 
 
 def _expected(

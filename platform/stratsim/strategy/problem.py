@@ -1,14 +1,28 @@
 """The contract between the simulation and its solvers."""
 
 import math
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
 from stratsim.causal.model import Model
 from stratsim.engine.algebra import Rewriter, leaves, substitute
-from stratsim.engine.nodes import INFINITY, ONE, ZERO, Node, amount, maximum, nonzero, settle, total, where
+from stratsim.engine.nodes import (
+    INFINITY,
+    NAN,
+    ONE,
+    ZERO,
+    Node,
+    amount,
+    apply,
+    maximum,
+    minimum,
+    nonzero,
+    settle,
+    total,
+    where,
+)
 from stratsim.strategy.actions import Action
 from stratsim.strategy.costs import Cost
 
@@ -26,9 +40,11 @@ class Limit(NamedTuple):
     low: Node = -INFINITY
     high: Node = INFINITY
 
-    def holds(self, value: Node, at_rest: Node) -> Node:
-        """Whether a value is within the limit, but for round-off."""
-        slack = TIE * (abs(value) + abs(at_rest))
+    def holds(self, at: Rewriter, at_rest: Rewriter) -> Node:
+        """Whether the value is within the limit at some amounts, but for round-off."""
+        value = at(self.value)
+        terms = [at_rest(self.value), value, *map(at, leaves([self.value], "amount"))]
+        slack = TIE * total(map(abs, terms))
         above = ONE if self.low is -INFINITY else self.low <= value + slack
         return above * (ONE if self.high is INFINITY else value - slack <= self.high)
 
@@ -80,6 +96,19 @@ class Problem:
         return self.threshold is not None or self.least_gain is not None
 
     @property
+    def can_tie(self) -> bool:
+        """Whether different actions could be equally good for more than a chance agent."""
+        smooth = {*self.cost.quadratic, *(name for name, _ in self.cost.matrix)}
+        lumpy = [a for a in self.actions if a.step or a.name in self.cost.fixed or a.name not in smooth]
+        return len(lumpy) > 1
+
+    @cached_property
+    def is_opaque(self) -> bool:
+        """Whether trying an action takes a call of a Python function."""
+        roots = [self.score, self.cost.formula, *(limit.value for limit in self.limits)]
+        return any(leaves([node], "amount") for node in leaves(roots, "call"))
+
+    @property
     def wanting(self) -> Node:
         """Who could have a reason to move."""
         if self.threshold is not None:
@@ -106,7 +135,7 @@ class Problem:
     def permits(self, amounts: Mapping[str, Node], when: Node = ONE) -> Node:
         """Whether amounts that are each allowed are allowed together."""
         at = Rewriter({amount(name): value for name, value in amounts.items()}, when=when)
-        tests = [limit.holds(at(limit.value), self.at_rest(limit.value)) for limit in self.limits]
+        tests = [limit.holds(at, self.at_rest) for limit in self.limits]
         if self.cap is not None:
             tests.append(total(map(nonzero, amounts.values())) <= self.cap)
         return math.prod(tests, start=ONE)
@@ -124,8 +153,33 @@ class Problem:
             loss = where(self.gain(amounts, allowed) >= self.least_gain * (1 - TIE), cost, INFINITY)
         else:
             loss = 100 * TIE * cost - self.gain(amounts, allowed)  # so that a tie goes to the cheaper action
-        # Settling within an infinite spread gives the second value, unless that is NaN.
-        return settle(INFINITY, where(allowed * self.permits(amounts, allowed), loss, INFINITY), math.inf)
+        return _or_infinite(where(allowed, where(self.permits(amounts, allowed), loss, INFINITY), INFINITY))
+
+    def first_best(self, losses: Iterable[Node], to_beat: Node) -> tuple[Node, Node]:
+        """The least of the losses and its position, the first among equals; -1 if none beats `to_beat`."""
+        handicap, position = 1 + TIE if self.seeks_cheapest else 1 - 10 * TIE, -ONE
+        for k, loss in enumerate(losses):
+            if loss is not INFINITY:
+                better = handicap * loss < to_beat
+                to_beat, position = where(better, loss, to_beat), where(better, k, position)
+        return to_beat, position
+
+    def affordable(self, name: str) -> Node:
+        """A size that no amount of the action that is worth paying for exceeds."""
+        if self.threshold is None or self.reward is INFINITY:
+            return INFINITY
+        budget = self.reward / self.cost.scale * (1 + TIE)
+        sizes = [budget / self.cost.linear[name]] if name in self.cost.linear else []
+        if name in self.cost.quadratic:
+            sizes.append(apply("sqrt", 2 * budget / self.cost.quadratic[name]))
+        return minimum(*map(_or_infinite, sizes))
+
+    def unit(self, action: Action) -> Node:
+        """An amount that makes a typical difference to one of the action's variables."""
+        effects = [*action.moves.items(), *action.reports.items()]
+        sizes = [(self.model.spreads[name] or 1.0) / abs(factor) for name, factor in effects]
+        least = minimum(*sizes)
+        return maximum(where(least < INFINITY, least, 1), action.step or -INFINITY)
 
     def among(self, names: Collection[str]) -> "Problem":
         """The problem when no other action is taken, without the constraints that then cannot matter."""
@@ -145,6 +199,13 @@ class Problem:
             limits=[limit for limit in limits if leaves([limit.value], "amount")],
             holds={made: parts for made, parts in holds.items() if parts},
         )
+
+
+def _or_infinite(value: Node) -> Node:
+    """Infinity in place of NaN: settling within an infinite spread gives the second value, if it is a number."""
+    if value.is_constant:
+        return INFINITY if value is NAN else value
+    return settle(INFINITY, value, math.inf)
 
 
 @dataclass(frozen=True)

@@ -5,37 +5,45 @@ from dataclasses import replace
 from stratsim.causal.model import Model
 from stratsim.engine.nodes import ONE, ZERO, Node, apply, where
 from stratsim.errors import InputError
-from stratsim.strategy import closed_form, separable
+from stratsim.strategy import cases, finite, plain
 from stratsim.strategy.behaviour import Behaviour
+from stratsim.strategy.convex import solver as convex
 from stratsim.strategy.pose import own_noise, pose
 from stratsim.strategy.problem import TIE, Problem, Response, Solver
 from stratsim.strategy.rules import Rule
+from stratsim.strategy.search import solver as search
 from stratsim.strategy.trees import solver as trees
 
-__all__ = ["Behaviour", "pose", "respond", "solve"]
+__all__ = ["Behaviour", "pose", "respond", "solve", "solver_for"]
 
-PLAIN_SOLVERS: tuple[Solver, ...] = (closed_form.solve, separable.solve)
-"""They know only bounds and linear, quadratic and matrix costs, so they are offered nothing else."""
-
-SOLVERS: tuple[Solver, ...] = (trees.solve,)
+EXACT_SOLVERS: tuple[Solver, ...] = (
+    plain.solve,
+    finite.solve_small,
+    convex.solve,
+    trees.solve,
+    cases.solve,
+    finite.solve,
+)
 """Asked in turn; the first that recognises a problem solves it."""
 
 
 def solve(problem: Problem) -> Response:
     """The best response, by the fastest solver that knows the problem's structure."""
-    if not problem.actions:
-        return Response.of({}, problem.cost, "closed form", ZERO)
-    for solver in PLAIN_SOLVERS * problem.is_plain + SOLVERS:
-        if response := solver(problem):
-            return response
-    raise InputError("no solver finds best responses to this combination of score, actions and cost")
+    if not problem.actions or problem.cap == 0:
+        return Response.of(dict.fromkeys(problem.amounts, ZERO), problem.cost, "closed form", ZERO)
+    answers = (solver(problem) for solver in EXACT_SOLVERS)
+    return next(filter(None, answers), None) or search.solve(problem)
+
+
+def solver_for(behaviour: Behaviour, rule: Rule) -> Solver:
+    return rule.solver or (search.solve if behaviour.always_search else solve)
 
 
 def respond(model: Model, behaviour: Behaviour, rule: Rule) -> Response:
     """What agents really do: their best response as they see it, or something that is good enough."""
     problem = pose(model, behaviour, rule)
-    solver = solve
-    response = rule.solver(problem) if rule.solver else solver(problem)
+    solver = solver_for(behaviour, rule)
+    response = solver(problem)
     if response is None:
         raise InputError("the rule's own solver does not know this combination of score, actions and cost")
     if response.candidates is not ZERO and (behaviour.epsilon < 1 or behaviour.slack is not ZERO):
@@ -71,8 +79,8 @@ def _good_enough(problem: Problem, best: Response, behaviour: Behaviour, solver:
         return replace(best, amounts=amounts, cost=share**2 * best.cost, candidates=candidates)
     most = problem.gain(best.amounts, best.candidates)
     least = where(best.candidates, behaviour.epsilon * most - behaviour.slack, 0)
-    modest = solver(replace(problem, least_gain=least))
-    assert modest is not None
+    cheapest = replace(problem, least_gain=least)
+    modest = solver(cheapest) or solve(cheapest)
     found = _both(modest.candidates, modest.moved * (modest.cost < best.cost * (1 - TIE)))
     amounts = {name: where(found, modest.amounts[name], value) for name, value in best.amounts.items()}
     exact = best.exact and modest.exact

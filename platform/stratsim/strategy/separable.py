@@ -23,12 +23,10 @@ from stratsim.engine.nodes import (
     total,
     where,
 )
-from stratsim.errors import InputError
 from stratsim.strategy.actions import Action
 from stratsim.strategy.linear import SAFETY, Linear, linear_form
-from stratsim.strategy.problem import Problem, Response
-
-_TIE = 1e-12
+from stratsim.strategy.problem import TIE, Problem, Response
+from stratsim.strategy.refusals import unbounded
 
 
 @dataclass(frozen=True)
@@ -68,7 +66,7 @@ def solve(problem: Problem) -> Response | None:
     if line is None or problem.cost.matrix:
         return None
     useful = [action for action in problem.actions if action.name in line.slopes]
-    if not all(_starts_at_zero(action, line.slopes[action.name]) for action in useful):
+    if not all(_starts_at_zero(problem, action, line.slopes[action.name]) for action in useful):
         return None
     supplies = [_supply(problem, action, line.slopes[action.name]) for action in useful]
     supplies = [supply for supply in supplies if supply.room is not ZERO]
@@ -77,7 +75,7 @@ def solve(problem: Problem) -> Response | None:
         amounts = _signed(problem, supplies, [_at_reward(supply, budget) for supply in supplies])
         return Response.of(amounts, problem.cost, "separable")
     amounts, passes = _crossing(problem, problem.threshold, line, supplies)
-    pays = passes * (problem.cost.of(amounts) < problem.reward * (1 - _TIE))
+    pays = passes * (problem.cost.of(amounts) < problem.reward * (1 - TIE))
     response = Response.of(
         {name: where(pays, value, 0) for name, value in amounts.items()},
         problem.cost,
@@ -88,7 +86,7 @@ def solve(problem: Problem) -> Response | None:
     return replace(response, moved=pays, cost=where(pays, problem.cost.of(amounts), 0))
 
 
-def _starts_at_zero(action: Action, slope: Node) -> bool:
+def _starts_at_zero(problem: Problem, action: Action, slope: Node) -> bool:
     """Whether small amounts in the useful direction are allowed for every agent who may go that way."""
     ways = [(slope > 0, action.low, action.high), (slope < 0, -action.high, -action.low)]
     return all(ONE in (equal(useful, 0), near <= 0, far <= 0) for useful, near, far in ways)
@@ -111,13 +109,10 @@ def _signed(problem: Problem, supplies: Sequence[_Supply], sizes: Sequence[Node]
 
 
 def _at_reward(supply: _Supply, price: Node) -> Node:
-    worth_it = supply.opens < price * (1 - _TIE)
+    worth_it = supply.opens < price * (1 - TIE)
     size = where(worth_it, where(supply.flat, supply.room, supply.bought_on_slope(price)), 0)
     if size is INFINITY:
-        raise InputError(
-            f"no best response exists: every further unit of the action {supply.name} earns more than it "
-            "costs; give it a min and a max, or a quadratic cost, or give the rule a threshold"
-        )
+        raise unbounded(supply.name)
     return size
 
 
@@ -184,8 +179,8 @@ def _price(supplies: Sequence[_Supply], target: Node) -> tuple[Node, Node]:
 
 def _precedes(first: _Supply, second: _Supply, listed_earlier: bool) -> Node:
     if listed_earlier:
-        return first.opens * (1 - _TIE) <= second.opens
-    return first.opens < second.opens * (1 - _TIE)
+        return first.opens * (1 - TIE) <= second.opens
+    return first.opens < second.opens * (1 - TIE)
 
 
 def _may_tie(first: _Supply, second: _Supply) -> bool:

@@ -1,0 +1,1 @@
+"""Exact best responses to linear scores: branch and bound over convex quadratic programs."""

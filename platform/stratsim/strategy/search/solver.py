@@ -1,0 +1,108 @@
+"""The general search under the solvers' contract.
+
+It explores, descends from several starts, polishes where slopes fail, and then tries neighbouring steps and
+sets of actions. The answer is the best point that was judged by the problem's own loss, so it is always
+allowed, good enough and no worse than staying put; it may not be the best there is. Each agent's answer depends
+on that agent alone.
+"""
+
+import numpy as np
+
+from stratsim.engine.nodes import ZERO, call, outputs, where
+from stratsim.engine.program import Floats
+from stratsim.strategy.local import parts_of
+from stratsim.strategy.problem import TIE, Problem, Response
+from stratsim.strategy.refusals import unbounded
+from stratsim.strategy.search.descend import descend
+from stratsim.strategy.search.explore import FAR, explore
+from stratsim.strategy.search.landscape import MAX, MIN, UNIT, Landscape, Survey
+from stratsim.strategy.search.neighbours import Starts, allowed, discrete, distinct, neighbours, tidy
+from stratsim.strategy.search.polish import polish
+from stratsim.strategy.search.walkers import AT, values_per_walker, walkers_from
+
+NAME = "search"
+
+_VALUES_AT_ONCE = 2**23
+_DISCRETE_ROUNDS = 12
+
+
+def solve(problem: Problem) -> Response:
+    if not problem.actions or problem.cap == 0:
+        return Response.of(dict.fromkeys(problem.amounts, ZERO), problem.cost, NAME, ZERO)
+    search = _Search(problem)
+    found = outputs(call(search, search.landscape.columns, problem.wanting), len(problem.actions))
+    amounts = dict(zip(problem.amounts, found, strict=True))
+    if problem.threshold is not None:
+        pays = problem.cost.of(amounts) < problem.reward * (1 - TIE)
+        amounts = {name: where(pays, value, 0) for name, value in amounts.items()}
+    return Response.of(amounts, problem.cost, NAME, problem.wanting, exact=False, may_tie=problem.can_tie)
+
+
+class _Search:
+    """The best amounts found, of shape (actions, agents), as a function of the landscape's columns."""
+
+    __name__ = NAME
+
+    def __init__(self, problem: Problem) -> None:
+        self.landscape = Landscape(problem)
+        self._names, self._effort = list(problem.amounts), problem.effort
+        self._starts = 1 + problem.effort * (1 + (len(self._names) > 1))
+        self._walkers = _VALUES_AT_ONCE // values_per_walker(len(self._names), self.landscape.rows)
+
+    def __call__(self, *columns: Floats) -> Floats:
+        parts = parts_of(len(columns[0]), self._walkers // (self._starts + 1))
+        return np.vstack([self._solve(self.landscape.survey([c[part] for c in columns])) for part in parts]).T
+
+    def _solve(self, survey: Survey) -> Floats:
+        ground = survey.ground
+        found = explore(survey, self._effort, self._starts)
+        self._require_bounded(survey)
+        found = np.concatenate([found, np.zeros_like(found[:, :1])], axis=1)
+        agents, slots = np.nonzero(~np.isnan(found[:, :, 0]))
+        starts = np.ascontiguousarray(agents), found[agents, slots]
+        if ground.step.any():
+            ends = self._walk(survey, starts, relaxed=True)
+            rounded = [
+                (starts[0], allowed(ground, starts[0], ends, each)) for each in (np.floor, np.rint, np.ceil)
+            ]
+            starts = distinct([starts, *rounded])
+        self._walk(survey, starts)
+        self._hop(survey)
+        self._require_bounded(survey)
+        tidy(survey)
+        return ground.best
+
+    def _walk(self, survey: Survey, starts: Starts, relaxed: bool = False, thorough: bool = True) -> Floats:
+        """Where each start leads. An agent's walkers are never parted, since they stop each other."""
+        agents, points = starts
+        cuts = np.unique(np.searchsorted(agents, agents[:: max(self._walkers, 1)]))
+        ends = np.empty_like(points)
+        for part in map(slice, cuts, [*cuts[1:], len(agents)]):
+            walkers = walkers_from(survey.ground, agents[part], points[part], self.landscape.rows, relaxed)
+            descend(survey, walkers, self._effort)
+            ends[part] = walkers.place[:, AT]
+            if thorough and not relaxed:
+                polish(survey, walkers, self._effort)
+        return ends
+
+    def _hop(self, survey: Survey) -> None:
+        """Move to a better neighbouring choice of steps and actions while there is one."""
+        ground = survey.ground
+        agents, first = np.arange(len(ground.loss)), ground.loss.copy()
+        for _ in range(_DISCRETE_ROUNDS * self._effort if len(discrete(ground)) else 0):
+            before = ground.loss[agents]
+            self._walk(survey, neighbours(ground, agents), thorough=False)
+            agents = agents[ground.loss[agents] + 1e-7 * abs(ground.loss[agents].clip(max=1e300)) < before]
+            if not len(agents):
+                break
+        moved = np.flatnonzero(ground.loss < first)
+        self._walk(survey, (moved, ground.best[moved]))
+
+    def _require_bounded(self, survey: Survey) -> None:
+        ground = survey.ground
+        if not ground.cheapest:
+            limit = np.where(ground.best > 0, ground.room[:, :, MAX], ground.room[:, :, MIN])
+            far = (abs(ground.best) > FAR / 10 * ground.room[:, :, UNIT]) | np.isneginf(ground.loss)[:, None]
+            runaway = (far & np.isinf(limit) & (ground.best != 0)).any(axis=0)
+            if runaway.any():
+                raise unbounded(self._names[int(runaway.argmax())])
