@@ -113,7 +113,7 @@ def test_a_run_that_fails_at_once_leaves_its_folder_free(tmp_path):
 def test_a_run_that_cannot_fit_is_refused_before_it_starts(tmp_path, capsys):
     status = main(["run", "hiring", "--agents", "1e15", "--keep", "all", "--out", str(tmp_path / "run")])
     assert status == 2
-    assert "Use --keep" in capsys.readouterr().err
+    assert "use --keep" in capsys.readouterr().err
     assert not (tmp_path / "run").exists()
 
 

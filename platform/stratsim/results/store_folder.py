@@ -47,6 +47,8 @@ class Folder:
     @classmethod
     def at(cls, location: str | os.PathLike[str]) -> Self:
         location = os.fspath(location)
+        if not location:
+            raise InputError("the name of the run's folder is empty")
         if "://" not in location:
             return cls(
                 location, fs.LocalFileSystem(use_mmap=True), Path(location).expanduser().resolve().as_posix()

@@ -98,10 +98,10 @@ class Budget:
         if free is None or needed <= free:
             return
         fitting = bisect_right(range(1, kept + 1), 0.9 * (free + written), key=self.disk_bytes)
+        mend = f"use --keep {fitting} (summaries still cover everyone), " if self.disk_bytes(0) < free else ""
         raise InputError(
-            f"storing the rows of {kept:,} agents needs about {in_units(needed)}, and the disk of "
-            f"{out or 'runs'} has {in_units(free)} free. Use --keep {fitting} or less (summaries still cover "
-            "everyone), make room, or choose another --out"
+            f"with --keep {kept}, the run needs about {in_units(needed)}, and the disk of {out or 'runs'} "
+            f"has {in_units(free)} free; {mend}make room, or choose another --out"
         )
 
 

@@ -9,7 +9,7 @@ from stratsim.simulation.fit_doubt import fit_doubt
 from stratsim.simulation.outcome import Outcome
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.statistics import Statistics
-from stratsim.simulation.summary import Row, samples, summarise
+from stratsim.simulation.summary import Row, summarise
 from stratsim.study.describe import describe_rule
 from stratsim.study.evaluate import Evaluator, asks_agents, plan_for
 from stratsim.study.notes import explain
@@ -95,7 +95,6 @@ def _case(scenario: Scenario, outcome: Outcome, statistics: Statistics, explaine
     row, *by_group = summarise(scenario, outcome, statistics, doubt.variance if doubt else None)
     counts, sums = statistics.batches
     batches: Row = {"rule": outcome.rule.name, "batch_counts": counts, "batch_sums": sums}
-    batches["information"] = next(samples(scenario, statistics))[1].information
     batches |= {"fit_draws": doubt.draws} if doubt else {}
     tables = {"summary": [row], "by_group": by_group, "statistics": [batches]}
     return Conclusion(
