@@ -9,7 +9,7 @@ from functools import cache
 
 import numpy as np
 
-from stratsim.causal.tables.column import Floats, Rows
+from stratsim.causal.tables.column import Floats, Rows, is_unbroken
 from stratsim.engine.nodes import apply
 from stratsim.engine.noise import Noise
 
@@ -27,6 +27,8 @@ def multipliers() -> Floats:
 
 
 def group_sums(values: Floats, rows: Rows) -> Floats:
-    """Values of shape (k, len(rows)), added up by the group of their table row: (k, GROUPS)."""
+    """Values of shape (k, len(rows)), added up by the group of their ascending `rows`: (k, GROUPS)."""
+    if rows[0] % GROUPS == 0 == len(rows) % GROUPS and is_unbroken(rows):
+        return np.asarray(values.reshape(len(values), -1, GROUPS).sum(axis=1))
     groups = rows % GROUPS
     return np.array([np.bincount(groups, each, GROUPS) for each in values], dtype=np.float64)

@@ -9,12 +9,12 @@ import numpy as np
 from stratsim.causal.mechanisms.bootstrap import DRAWS, GROUPS, group_sums, multipliers
 from stratsim.causal.mechanisms.likelihoods import LEAST_SQUARES, Likelihood
 from stratsim.causal.mechanisms.terms import Term
-from stratsim.causal.tables.column import Floats, Rows, some_rows
+from stratsim.causal.tables.column import Floats, Rows, is_unbroken, some_rows
 from stratsim.engine.nodes import Node, symbol
 from stratsim.engine.program import Program
 from stratsim.errors import InputError
 
-BLOCK = 8192
+BLOCK_VALUES = 2**18
 MOST_COEFFICIENTS = 3000
 PILOT_ROWS = 100_000
 COLLINEAR = 1e-11  # the share of a term's square that earlier terms must leave unexplained
@@ -33,16 +33,17 @@ class Sample:
     def thinned(self, size: int) -> "Sample":
         return replace(self, rows=self.rows[some_rows(len(self.rows), size)])
 
-    def blocks(self, program: Program) -> Iterator[tuple[Rows, Floats]]:
-        """Some rows, and the values (nodes, rows) there of a program over the parents."""
-        for start in range(0, len(self.rows), BLOCK):
-            rows = self.rows[start : start + BLOCK]
-            span = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
+    def blocks(self, program: Program) -> Iterator[tuple[Rows, Floats, Floats]]:
+        """Some rows, their y, and the values (nodes, rows) there of a program over the parents."""
+        size = GROUPS * max(BLOCK_VALUES // (GROUPS * (program.width + 4)), 1)
+        for start in range(0, len(self.rows), size):
+            rows = self.rows[start : start + size]
+            span = slice(rows[0], rows[-1] + 1) if is_unbroken(rows) else rows
             inputs = {symbol(name): values[span] for name, values in self.parents.items()}
-            yield rows, program.run(len(rows), inputs=inputs).columns
+            yield rows, self.y[span], program.run(len(rows), inputs=inputs).columns
 
     def values(self, node: Node) -> Floats:
-        return np.concatenate([columns[0] for _, columns in self.blocks(Program([node]))])
+        return np.concatenate([columns[0] for *_, columns in self.blocks(Program([node]))])
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,10 +94,10 @@ class _Problem:
     def totals(self, theta: Floats, inverse: Floats | None = None) -> _Totals:
         """Given the inverse Hessian, each row's score is what leaving that row out would show (HC3)."""
         loss, scores, hessian = 0.0, np.zeros((len(theta), GROUPS)), np.zeros((len(theta), len(theta)))
-        for rows, columns in self.sample.blocks(self.program):
+        for rows, y, columns in self.sample.blocks(self.program):
             x = columns[1:]
             with np.errstate(all="ignore"):  # an overlong step overflows, and is then halved
-                block = self.likelihood.derivatives(x, columns[0], self.sample.y[rows], theta)
+                block = self.likelihood.derivatives(x, columns[0], y, theta)
             if inverse is not None and block.weights is not None:
                 block.scores[:] /= np.maximum(1 - block.weights * np.sum(x * (inverse @ x), axis=0), 0.05)
             loss += block.loss
@@ -197,7 +198,7 @@ def _solve(hessian: Floats, right: Floats) -> Floats:
 def _independent(terms: Sequence[Term], sample: Sample) -> tuple[list[int], dict[int, Floats]]:
     """The terms to fit, and each straight term left over as weights on the earlier ones that make it up."""
     straight = [term.node for term in terms if not term.curved]
-    gram = np.sum([x @ x.T for _, x in sample.blocks(Program(straight))], axis=0)
+    gram = np.sum([x @ x.T for *_, x in sample.blocks(Program(straight))], axis=0)
     rest, kept, aliases = gram.copy(), list[int](), {}
     for k in range(len(straight)):
         if rest[k, k] > COLLINEAR * gram[k, k]:

@@ -44,7 +44,7 @@ def require_few_levels(name: str, count: int) -> None:
 
 def _straight(name: str, column: Column) -> list[Term]:
     if not column.unordered:
-        return [Term((symbol(name) - column.mean) * (1 / column.sd), name)]
+        return [Term(symbol(name) * (1 / column.sd) - column.mean / column.sd, name)]
     require_few_levels(name, len(column.distinct))
     codes = column.distinct[np.argsort(-np.bincount(column.values.astype(int))[column.distinct.astype(int)])]
     return [Term(equal(symbol(name), code), name) for code in codes[1:]]  # the commonest is the baseline

@@ -83,6 +83,11 @@ def some_rows(rows: int, size: int) -> Rows:
     return np.sort(np.random.default_rng(0).choice(rows, size, replace=False, shuffle=False))
 
 
+def is_unbroken(rows: Rows) -> bool:
+    """Whether ascending row numbers skip none."""
+    return bool(rows[-1] - rows[0] == len(rows) - 1)
+
+
 def row_count(table: Table) -> int:
     return len(next(iter(table.values())).values)
 

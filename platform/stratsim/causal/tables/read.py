@@ -85,21 +85,28 @@ class _Reader:
         self.pieces.append(self._text_piece(cells) if _is_text(cells.type) else _floats(cells))
 
     def _text_piece(self, cells: pa.Array) -> Any:
-        cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
-        codes = pa.array(["", *map(spell, self.request.missing)])
-        cells = pc.if_else(pc.is_in(cells, codes), None, cells)
+        cells = cells.cast(pa.string())
+        if (numbers := self._plain_numbers(cells)) is not None:
+            return numbers
+        cells = pc.utf8_trim_whitespace(cells)
+        cells = pc.if_else(pc.is_in(cells, pa.array(["", *map(spell, self.request.missing)])), None, cells)
+        return cells.dictionary_encode() if (numbers := self._plain_numbers(cells)) is None else numbers
+
+    def _plain_numbers(self, cells: pa.Array) -> Floats | None:
         if self.layout.decimal == "," or self.layout.thousands or self.request.category:
-            return cells.dictionary_encode()
+            return None
         try:
+            _floats(cells[:64])  # a failed cast is slow, and text mostly shows at once
             numbers = _floats(cells)
         except pa.ArrowInvalid:
-            return cells.dictionary_encode()
-        self._remember("point", cells, r"\.")
+            return None
+        self._remember("point", cells, ".")
         return numbers
 
-    def _remember(self, mark: str, texts: pa.Array, pattern: str) -> None:
-        if mark not in self.marks and len(found := texts.filter(pc.match_substring_regex(texts, pattern))):
-            self.marks[mark] = found[0].as_py()
+    def _remember(self, use: str, texts: pa.Array, mark: str) -> None:
+        for some in (texts[:64], texts):
+            if use not in self.marks and len(found := some.filter(pc.match_substring(some, mark))):
+                self.marks[use] = found[0].as_py()
 
     def column(self) -> Column:
         if not sum(map(len, self.pieces)):
@@ -150,7 +157,7 @@ class _Reader:
         wrong = np.asarray(bare.is_valid()) & (~_matches(bare, NUMBER) | _matches(bare, other_mark))
         if wrong.any():
             raise _not_a_number(texts[int(wrong.argmax())].as_py())
-        self._remember("point", bare, r"\.")
+        self._remember("point", bare, ".")
         self._remember("comma", bare, ",")
         self._remember("sure comma", bare.filter(~_matches(bare, MAYBE_THOUSANDS)), ",")
         return _floats(pc.replace_substring(bare, ",", ".").cast(pa.float64()).take(piece.indices))

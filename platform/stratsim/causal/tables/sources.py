@@ -134,7 +134,7 @@ def _grid_cells(grid: Iterator[list[pa.Array]], wanted: Sequence[Heading], layou
     for columns in chain([[column[start:] for column in first]], grid):
         filled = _whole_rows(columns, width)
         for heading, place in places.items():
-            yield heading, columns[place].filter(filled)
+            yield heading, columns[place] if filled.all() else columns[place].filter(filled)
 
 
 def _header(columns: list[pa.Array], wanted: Sequence[Heading], layout: Layout) -> tuple[int, list[str]]:
@@ -171,10 +171,11 @@ def _shape(row: Sequence[str | None]) -> str:
 
 def _whole_rows(columns: list[pa.Array], width: int) -> Mask:
     """Which rows hold anything. A row with too few or too many cells may have its values shifted."""
-    filled = [_holds_text(column) for column in columns]
-    used: Mask = np.logical_or.reduce(filled)
+    used = np.zeros(len(columns[0]), bool)
+    for column in columns:
+        used = used if used.all() else used | _holds_text(column)
     short = used & columns[width - 1].is_null().to_numpy(zero_copy_only=False)
-    ragged = np.logical_or.reduce([short, *filled[width:]])
+    ragged = np.logical_or.reduce([short, *map(_holds_text, columns[width:])])
     if ragged.any():
         cells = [column[int(ragged.argmax())].as_py() for column in columns]
         row = [cell for cell in cells if cell is not None]
