@@ -5,6 +5,7 @@ import sys
 import tempfile
 import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -81,22 +82,16 @@ def beside_dowhy(graph, frame):
     model, size = scenario.model, f"{len(frame):,} x {COLUMNS}"
 
     after, bind = model.counterfactual({"v1": Move(as_node(1), ONE)}), model.population(0)
-    building, program = timed(lambda: Program([bind(node) for node in after.values()]), repeats=1)
-    ours, columns = timed(lambda: program.run(len(frame)).columns, repeats=9)
     theirs, expected = timed(
         lambda: gcm.counterfactual_samples(peer, {"v1": lambda v: v + 1}, observed_data=frame)
     )
-    np.testing.assert_allclose(columns, expected[list(after)].to_numpy().T, atol=1e-9)
     yield Row("fit linear mechanisms", "Python", size, our_fit, "DoWhy-GCM", their_fit, "ours adds 200 draws")
-    yield Row(
-        "linear counterfactuals",
-        "Python",
-        size,
-        ours,
-        "DoWhy-GCM",
-        theirs,
-        f"target 20x; assembling the program takes {1000 * building:.0f} ms, once",
-    )
+    for what, names in (("the label", [scenario.target.name]), ("every column", list(after))):
+        building, program = timed(partial(Program, [bind(after[name]) for name in names]), repeats=1)
+        ours, output = timed(partial(program.run, len(frame)), repeats=9)
+        np.testing.assert_allclose(output.columns, expected[names].to_numpy().T, atol=1e-9)
+        note = f"target 20x; assembling the program takes {1000 * building:.0f} ms, once"
+        yield Row(f"linear counterfactuals, {what}", "Python", size, ours, "DoWhy-GCM", theirs, note)
 
 
 def logistic_fit(frame, rng):
