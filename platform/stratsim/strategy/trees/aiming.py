@@ -3,6 +3,7 @@
 import numpy as np
 
 from stratsim.engine.program import Floats
+from stratsim.strategy.lean import lean
 from stratsim.strategy.trees.state import (
     CENTRE,
     HIGH,
@@ -11,7 +12,6 @@ from stratsim.strategy.trees.state import (
     VALUE,
     Agent,
     Levers,
-    lean,
 )
 
 _CLEARANCE, _LEAST_CLEARANCE = 1e-10, 1e-9

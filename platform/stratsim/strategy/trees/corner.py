@@ -8,6 +8,7 @@ import numpy as np
 
 from stratsim.engine.program import Floats, Integers
 from stratsim.strategy.actions import STEP_TOLERANCE
+from stratsim.strategy.lean import lean
 from stratsim.strategy.trees.aiming import EVERYWHERE, ON_THE_EDGE, WHERE_NEEDED, aim_past, place
 from stratsim.strategy.trees.sharing import relax
 from stratsim.strategy.trees.state import (
@@ -22,7 +23,6 @@ from stratsim.strategy.trees.state import (
     Agent,
     Levers,
     Stack,
-    lean,
 )
 
 

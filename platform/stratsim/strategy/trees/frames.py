@@ -4,6 +4,7 @@ import numpy as np
 
 from stratsim.engine.program import Floats
 from stratsim.strategy.actions import STEP_TOLERANCE
+from stratsim.strategy.lean import lean
 from stratsim.strategy.trees.corner import find_corner, on_step
 from stratsim.strategy.trees.ensemble import Nodes
 from stratsim.strategy.trees.leaves import Leaves, sweep
@@ -24,7 +25,6 @@ from stratsim.strategy.trees.state import (
     Levers,
     Stack,
     duplicate,
-    lean,
     price,
 )
 

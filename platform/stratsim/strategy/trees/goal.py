@@ -3,6 +3,7 @@
 import numpy as np
 
 from stratsim.engine.program import Floats
+from stratsim.strategy.lean import lean
 from stratsim.strategy.problem import TIE
 from stratsim.strategy.trees.ensemble import Link, linked
 from stratsim.strategy.trees.state import (
@@ -15,7 +16,6 @@ from stratsim.strategy.trees.state import (
     VALUE,
     Agent,
     Stack,
-    lean,
     price,
 )
 

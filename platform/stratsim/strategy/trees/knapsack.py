@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from stratsim.engine.program import Floats, Integers
+from stratsim.strategy.lean import lean
 from stratsim.strategy.trees.ensemble import Nodes
 from stratsim.strategy.trees.leaves import Leaves
-from stratsim.strategy.trees.state import HIGH, LOW, START, VALUE, Agent, Levers, Stack, lean, price
+from stratsim.strategy.trees.state import HIGH, LOW, START, VALUE, Agent, Levers, Stack, price
 
 # Last axis of Stack.offers: a leaf's gain over the corner's leaf, its extra cost, its tree and its node.
 _GAIN, _EXTRA, _TREE, _NODE = range(4)

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from stratsim.engine.kernels import kernel
 from stratsim.engine.program import Floats, Integers
+from stratsim.strategy.lean import lean
 from stratsim.strategy.trees.ensemble import Nodes
-from stratsim.strategy.trees.state import HIGH, LOW, Stack, lean
+from stratsim.strategy.trees.state import HIGH, LOW, Stack
 
 Words = NDArray[np.uint64]
 

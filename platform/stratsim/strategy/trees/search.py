@@ -15,6 +15,7 @@ import numpy as np
 from stratsim.engine.kernels import kernel
 from stratsim.engine.program import Floats
 from stratsim.errors import InputError
+from stratsim.strategy.lean import lean
 from stratsim.strategy.trees.ensemble import Ensemble, Link, Nodes
 from stratsim.strategy.trees.frames import divide_action, divide_row, inward, shrink, unsettled
 from stratsim.strategy.trees.goal import COST, STAY, WORTH, budget_for, cost_of, offer, promising, worth_of
@@ -36,7 +37,6 @@ from stratsim.strategy.trees.state import (
     Stack,
     allocate,
     duplicate,
-    lean,
 )
 
 _FIRST_TRY = 48
@@ -78,7 +78,8 @@ class TreeSearch:
             if status == _TOO_LONG:
                 raise InputError(
                     f"one agent's exact search of the trees passed {boxes:,} boxes. Give the actions a min "
-                    "and a max or a coarser step, allow fewer of them, or use fewer or shallower trees"
+                    "and a max or a coarser step, allow fewer of them, or use fewer or shallower trees; "
+                    'or accept an approximate answer, with solver = "search" in [response]'
                 )
             frames *= 4
 

@@ -6,8 +6,9 @@ Its unknowns are how far each amount goes up and down from rest, which is as nea
 import numpy as np
 
 from stratsim.engine.program import Floats
+from stratsim.strategy.convex.pivoting import minimise
+from stratsim.strategy.lean import lean
 from stratsim.strategy.trees.aiming import EVERYWHERE, ON_THE_EDGE, WHERE_NEEDED, aim_past, clearance, place
-from stratsim.strategy.trees.lemke import solve_complementarity
 from stratsim.strategy.trees.state import (
     HIGH,
     LINEAR,
@@ -17,7 +18,6 @@ from stratsim.strategy.trees.state import (
     Agent,
     Levers,
     Stack,
-    lean,
 )
 
 _TIE_BREAK = 1e-10
@@ -29,7 +29,7 @@ _ACTION, _SIGN, _UNIT, _ROOM = range(4)
 @lean
 def relax(levers: Levers, agent: Agent, stack: Stack, top: int, lever: int, aim: int) -> bool:
     """Set the lever's amounts in frame `top` to the program's solution; False if it has none."""
-    actions, rows, tableau = stack.action[top], stack.row[top], stack.tableau
+    actions, rows, tableau = stack.action[top], stack.row[top], stack.tableau.cells
     count = _list_unknowns(levers, actions, stack.unknowns, lever)
     if count < 0:
         return False
@@ -42,13 +42,16 @@ def relax(levers: Levers, agent: Agent, stack: Stack, top: int, lever: int, aim:
     for equation in range(count, size):
         if tableau[equation, -1] < 0 or aim == EVERYWHERE:
             tableau[equation, -1] -= _PRECISION * (aim != ON_THE_EDGE)
-    size = _add_limits(tableau, unknowns, size)
     _add_costs(agent, actions, tableau, unknowns)
-    if not solve_complementarity(tableau, stack.basis, size):
-        return False
     for equation in range(size):
-        if stack.basis[equation] < count and tableau[equation, -1] > 1e-13:
-            _move(actions, unknowns[stack.basis[equation]], tableau[equation, -1])
+        tableau[equation, size + 1] = tableau[equation, -1]
+    for unknown in range(count):
+        stack.tableau.room[unknown] = unknowns[unknown, _ROOM] / unknowns[unknown, _UNIT]
+    if not minimise(stack.tableau, count, size):
+        return False
+    for unknown in range(count):
+        if stack.tableau.solution[unknown] > 0:
+            _move(actions, unknowns[unknown], stack.tableau.solution[unknown])
     return True
 
 
@@ -88,7 +91,7 @@ def _add_rows(
     for row in levers.rows[levers.first_row[lever] : levers.first_row[lever + 1]]:
         for sign, bound in ((1.0, rows[row, LOW]), (-1.0, rows[row, HIGH])):
             edge, value = sign * bound, sign * rows[row, VALUE]
-            if np.isinf(bound) or not _write_effects(levers, agent, row, -sign, unknowns, tableau[size]):
+            if np.isinf(bound) or not _write_effects(levers, agent, row, sign, unknowns, tableau[size]):
                 if value < edge:
                     return -1
                 continue
@@ -145,32 +148,16 @@ def _largest(equation: Floats, unknowns: Floats) -> float:
 
 
 @lean
-def _add_limits(tableau: Floats, unknowns: Floats, size: int) -> int:
-    """Add the unknowns' own limits, then mirror all constraints into the unknowns' equations."""
-    count = len(unknowns)
-    for unknown in range(count):
-        limit = unknowns[unknown, _ROOM] / unknowns[unknown, _UNIT]
-        if np.isfinite(limit):
-            for other in range(count):
-                tableau[size, other] = other == unknown
-            tableau[size, -1] = limit
-            size += 1
-    for equation in range(size):
-        for other in range(0 if equation < count else count, size):
-            tableau[equation, other] = -tableau[other, equation] if equation < count <= other else 0.0
-    return size
-
-
-@lean
 def _add_costs(agent: Agent, actions: Floats, tableau: Floats, unknowns: Floats) -> None:
     """In units of the dearest. Ties go to the least move, and to the action listed first."""
     dearest, cheapest = 1e-300, np.inf
     for unknown in range(len(unknowns)):
         action, unit = int(unknowns[unknown, _ACTION]), unknowns[unknown, _UNIT]
         linear, quadratic = agent.terms[action, LINEAR], agent.terms[action, QUADRATIC]
-        tableau[unknown, unknown] = -quadratic * unit**2
+        for other in range(len(unknowns)):
+            tableau[unknown, other] = quadratic * unit**2 * (other == unknown)
         tableau[unknown, -1] = (linear + quadratic * abs(actions[action, VALUE])) * unit
-        cost = tableau[unknown, -1] - tableau[unknown, unknown]
+        cost = tableau[unknown, -1] + tableau[unknown, unknown]
         dearest, cheapest = max(dearest, cost), min(cheapest, cost if cost > 0 else np.inf)
     for unknown in range(len(unknowns)):
         tableau[unknown, unknown] /= dearest

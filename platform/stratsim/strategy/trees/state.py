@@ -1,13 +1,13 @@
 """The arrays that the tree search reads and works in."""
 
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
-from numba.extending import register_jitable
 from numpy.typing import NDArray
 
-from stratsim.engine.kernels import Function
 from stratsim.engine.program import Floats, Integers
+from stratsim.strategy.convex.pivoting import Tableau, tableau_for
+from stratsim.strategy.lean import lean
 
 # Last axis of Stack.action, Stack.row and Stack.swept.
 LOW, HIGH, VALUE, TAKEN = range(4)
@@ -21,11 +21,6 @@ START, CENTRE = VALUE, 3
 # the search is for the cheapest response that gains that much over staying put. At most CAP actions are
 # taken, and OFFSET is added to the ensemble's base.
 THRESHOLD, REWARD, LEAST_GAIN, CAP, OFFSET = range(5)
-
-
-def lean(function: Function) -> Function:
-    """A part of the search, compiled without reference counts: they would cost more than its work."""
-    return cast(Function, register_jitable(forceinline=True, error_model="numpy", _nrt=False)(function))
 
 
 class Agent(NamedTuple):
@@ -74,8 +69,7 @@ class Stack(NamedTuple):
     leaf: Integers  # (frames, trees): where the corner falls
     best_leaf: Floats  # (trees,)
     offers: Floats
-    tableau: Floats
-    basis: Integers
+    tableau: Tableau
     unknowns: Floats
 
 
@@ -105,7 +99,7 @@ def _grouped(group: Integers, groups: int) -> tuple[Integers, Integers]:
 
 def allocate(frames: int, levers: Levers, words: int, trees: int) -> Stack:
     actions, rows = len(levers.of_action), len(levers.of_row)
-    size = int(np.max(4 * np.diff(levers.first_action) + 2 * np.diff(levers.first_row), initial=0))
+    size = int(np.max(2 * np.diff(levers.first_action) + 2 * np.diff(levers.first_row), initial=0))
     return Stack(
         action=np.empty((frames, actions, 4)),
         row=np.empty((frames, rows, 3)),
@@ -115,8 +109,7 @@ def allocate(frames: int, levers: Levers, words: int, trees: int) -> Stack:
         leaf=np.empty((frames, trees), np.int64),
         best_leaf=np.empty(trees),
         offers=np.empty((64 * words, 4)),
-        tableau=np.empty((size, 2 * size + 2)),
-        basis=np.empty(size, np.int64),
+        tableau=tableau_for(size),
         unknowns=np.empty((2 * actions, 4)),
     )
 
