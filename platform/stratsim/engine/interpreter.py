@@ -52,6 +52,21 @@ def _one(operand: Operand, i: int) -> float:
 
 
 @inlined
+def _look_up(to: int, index: Operand, i: int, table: int, length: float) -> None:
+    """One vector. A table's rows are mostly read in order, and a draw's coefficient by everyone at once."""
+    first, every = _one(index, i), (1 << WIDTH) - 1
+    steps = _at(index, i) - first
+    if 0 <= first <= length - WIDTH and lanes.pack(steps == lanes.to_real(lanes.lane_numbers(0))) == every:
+        store(to + i, load(table + 8 * int(first)))
+    elif 0 <= first < length and lanes.pack(steps == 0.0) == every:
+        store(to + i, lanes.reals(peek(table + 8 * int(first))))
+    else:
+        for j in range(i, i + BYTES, 8):
+            place = _one(index, j)
+            poke(to + j, peek(table + 8 * int(place)) if 0 <= place < length else np.nan)
+
+
+@inlined
 def _within(i: int, end: int) -> Lanes:
     """Which lanes of the vector at byte i lie before byte `end`."""
     return lanes.to_real(lanes.lane_numbers(i >> 3)) < (end >> 3)
@@ -245,10 +260,8 @@ def execute(
                 for i in range(0, end, BYTES):
                     store(to + i, random.gamma(lanes.to_bits(load(ids + i)), literal, p))
             elif op == Op.LOOKUP.value:
-                column = addresses[columns + literal]
-                for i in range(0, end, 8):
-                    index = _one(a, i)
-                    poke(to + i, peek(column + 8 * int(index)) if 0 <= index < p else np.nan)
+                for i in range(0, end, BYTES):
+                    _look_up(to, a, i, addresses[columns + literal], p)
             elif op == Op.LOAD.value:
                 column = addresses[columns + literal]
                 for i in range(0, end, BYTES):

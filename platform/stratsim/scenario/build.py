@@ -25,7 +25,7 @@ DEFAULT_AGENTS = 100_000
 KEYS = (
     *("label", "prefer", "agents", "seed", "material", "hidden", "groups", "payoff", "agent_class"),
     *("parameters", "data", "variables", "actions", "ranges", "cost", "response", "rules"),
-    *("sweep", "uncertain", "variants", "design", "dynamics"),  # read by the studies that use them
+    *("sweep", "uncertain", "variants", "design", "dynamics", "audit"),  # read by the studies that use them
 )
 
 

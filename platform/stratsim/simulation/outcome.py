@@ -10,7 +10,7 @@ from stratsim.causal.model import Model, spreads
 from stratsim.engine.algebra import substitute
 from stratsim.engine.distributions import chance
 from stratsim.engine.nodes import TRUTHS, ZERO, Node, settle, symbol
-from stratsim.strategy.actions import as_seen, moves
+from stratsim.strategy.actions import moves
 from stratsim.strategy.problem import Response
 from stratsim.strategy.respond import Behaviour
 from stratsim.strategy.rules import Rule
@@ -87,8 +87,7 @@ def follow(label: Label, behaviour: Behaviour, rule: Rule, response: Response) -
     """Play out a response in the label's model, with each agent's own noise."""
     when = response.candidates
     made = moves(behaviour.actions, response.amounts, response.taken)
-    after = label.model.counterfactual(made, behaviour.intervention, when)
-    seen = as_seen(behaviour.actions, response.amounts, after)
+    after, seen = behaviour.play(label.model, made, response.amounts, when)
     lift = improvement = label.gain(after.get(label.name, label.node), label.node)
     if label.chance is not None and label.name not in made:
         changed = {symbol(name): value for name, value in after.items()}

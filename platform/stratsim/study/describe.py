@@ -31,6 +31,7 @@ def describe(scenario: Scenario) -> dict[str, Any]:
         "versions": versions(),
         "seed": scenario.seed,
         "agents": scenario.agents,
+        "table_rows": model.table.rows if model.table else None,
         "label": label.name,
         "prefer": "higher" if label.sign > 0 else "lower",
         "binary_label": label.is_binary,
