@@ -39,6 +39,9 @@ class Family(Protocol):
     def tidy(self, point: Floats) -> Floats:
         """The standard one among the points that mean the same rule."""
 
+    def distance(self, first: Floats, second: Floats) -> float:
+        """How unlike two rules are in what a climb does not soon put right."""
+
     def steps(self, point: Floats) -> Floats:
         """A step size for each coordinate, and 0 for one that a climb should leave."""
 

@@ -86,7 +86,7 @@ class Linear:
     def starts(self, rng: np.random.Generator) -> Floats:
         """Each feature alone, the hints, and random sparse mixtures."""
         alone = [sign * np.eye(self._size)[k] for k in range(self._size) for sign in self._allowed(k)]
-        shape = (min(12 * (self._size - 1), 96), self._size)
+        shape = (min(20 * (self._size - 1), 128), self._size)
         mixed = rng.normal(size=shape) * np.exp(rng.normal(size=shape) * rng.uniform(0, 1.5, (shape[0], 1)))
         mixed = np.where(self._signs, self._signs * abs(mixed), mixed)
         mixed *= rng.random(shape) < rng.uniform(0.3, 1.2, (shape[0], 1))
@@ -102,6 +102,9 @@ class Linear:
     def tidy(self, point: Floats) -> Floats:
         weights = np.where(self._signs * point[: self._size] < 0, 0, point[: self._size])
         return np.append(weights / (np.linalg.norm(weights) or 1), point[self._size :])
+
+    def distance(self, first: Floats, second: Floats) -> float:
+        return float(np.linalg.norm((first - second)[: self._size]))
 
     def steps(self, point: Floats) -> Floats:
         """Only the weights' ratios matter, so the largest stays."""
@@ -163,6 +166,9 @@ class Thresholds:
     def tidy(self, point: Floats) -> Floats:
         return point
 
+    def distance(self, first: Floats, second: Floats) -> float:
+        return float(abs(first[0] - second[0]))
+
     def steps(self, point: Floats) -> Floats:
         return np.array([0.3])
 
@@ -191,7 +197,8 @@ def _terms(scenario: Scenario, name: str) -> list[tuple[str, Node]]:
 
 def _pilot(scenario: Scenario, nodes: Sequence[Node]) -> Floats:
     values = scenario.model.fresh.sample(nodes, _PILOT_AGENTS, scenario.seed, SEPARATE_AGENTS)
-    return np.where(np.isfinite(values), values, 0)  # judging the first rule names what is not finite
+    values[~np.isfinite(values)] = 0  # judging the first rule names what is not finite
+    return values
 
 
 def _weights(rule: Rule, terms: Sequence[Node]) -> Floats:

@@ -61,6 +61,9 @@ class Parameters:
     def tidy(self, point: Floats) -> Floats:
         return np.clip(point, 0, 1)
 
+    def distance(self, first: Floats, second: Floats) -> float:
+        return 2 * float(np.linalg.norm(first - second))
+
     def steps(self, point: Floats) -> Floats:
         return np.full(len(point), 0.15)
 

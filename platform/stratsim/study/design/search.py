@@ -27,10 +27,11 @@ Result = TypeVar("Result")
 Merit = Callable[[Trial], float]
 
 COMPILED_AGENTS, EXACT_AGENTS, SEARCHED_AGENTS = 2**15, 2**12, 2**10
-_STARTS = 3
+_STARTS = 4
 _HINTS = 3
 _RIVALS = 2
 _CLOSE = 0.04
+_CONVERGED = 0.005
 _RELATIVE_ERROR = 0.015
 _SIMPLICITY = 0.003
 """The share of its merit that a rule would give up to do without all of its features."""
@@ -74,7 +75,7 @@ class Searcher:
         if screened[0].error:
             raise InputError(screened[0].error)
         agents = self._enough(screened[0])
-        chosen = _unlike(screened, self._scaled(starts))
+        chosen = self._unlike(screened, self._scaled(starts))
         leaders = self.run(self._explore([trial.point for trial in chosen]), agents, stage=1)
         refined = self.run(self._refine([trial.point for trial in leaders]), 4 * agents, stage=2)
         finalists = np.array([trial.point for trial in refined[:8]])
@@ -107,30 +108,36 @@ class Searcher:
         A regime can look poor until it is tuned, so the best of those next to the leader's are climbed too.
         """
         rank, before = self.ranking(value), len(self.trials)
-        hints = _unlike(sorted((yield self.family.hints()), key=rank), self._scaled(_HINTS))
-        ascents = [self.ascend(start, value, 5, 1.0) for start in starts]
-        yield from together([*ascents, *(_first(self.climb(hint, rank, 8, 0.8)) for hint in hints)])
-        explored: set[tuple[int, ...]] = set()
-        while (leader := _by_regime(self.trials[before:], rank)[0]).regime not in explored:
+        hints = self._unlike(sorted((yield self.family.hints()), key=rank), self._scaled(_HINTS))
+        ascents = [self.ascend(start, value, 5, 0.8) for start in starts]
+        peaks = yield from together([*ascents, *(_first(self.climb(hint, rank, 7, 0.8)) for hint in hints)])
+        climbed = {peak.regime for peak in peaks}
+        led: set[tuple[int, ...]] = set()
+        while (leader := _by_regime(self.trials[before:], rank)[0]).regime not in led and len(
+            led
+        ) < self._scaled(3):
             yield from self._jump(leader, rank, tuned=True, most=1)
-            fresh = [t for t in _by_regime(self.trials[before:], rank) if t.regime not in explored]
-            rivals = [t for t in fresh if t.regime != leader.regime][: self._scaled(_RIVALS)]
-            yield from together([self.climb(trial, rank, 7, 0.8) for trial in [leader, *rivals]])
-            explored.add(leader.regime)
-            if len(explored) >= self._scaled(3):
-                break
+            led.add(leader.regime)
+            others = [trial for trial in _by_regime(self.trials[before:], rank) if trial.regime not in led]
+            rivals = [trial for trial in others if trial.regime not in climbed][: self._scaled(_RIVALS)]
+            rivals += [t for t in others if t.regime in climbed and _is_close(t, leader, 4 * _CLOSE)][:1]
+            yield from together([self.climb(trial, rank, 7, 0.5) for trial in [leader, *rivals]])
+            climbed |= {trial.regime for trial in rivals}
         first, *others = _by_regime(self.trials[before:], rank)
-        close = [t for t in others if t.violation <= first.violation and _is_close(value(t), value(first))]
-        return [first, *close[: self._scaled(1)]]
+        return [first, *[trial for trial in others if _is_close(trial, first, _CLOSE)][: self._scaled(1)]]
 
     def _refine(self, starts: Sequence[Floats]) -> Search[Trial, list[Trial]]:
         """Climb from each start, go on from the best, and settle its features. The best come first."""
         rank = self.ranking(value)
-        heats = yield from together([self.climb(t, rank, 8, 0.5) for t in (yield np.array(starts))])
+        heats = yield from together([self.climb(t, rank, 7, 0.35) for t in (yield np.array(starts))])
         best = min((trials[0] for trials in heats), key=rank)
-        seen = yield from self.climb((yield from self._jump(best, rank, tuned=True)), rank, 12, 0.3)
+        seen = [(yield from self._jump(best, rank, tuned=True))]
+        for _ in range(3):
+            start, seen = seen[0], (yield from self.climb(seen[0], rank, 10, 0.2))
+            if _is_close(start, seen[0], _CONVERGED):
+                break
         if (jumped := (yield from self._jump(seen[0], rank, tuned=True, drops_only=True))) is not seen[0]:
-            seen = yield from self.climb(jumped, rank, 4, 0.15)
+            seen = yield from self.climb(jumped, rank, 4, 0.1)
         return [*seen, *(trials[0] for trials in heats)]
 
     def ascend(self, start: Floats, merit: Merit, generations: int, stride: float) -> Search[Trial, Trial]:
@@ -168,6 +175,20 @@ class Searcher:
                 break
         return best
 
+    def _unlike(self, ranked: Sequence[Trial], count: int) -> list[Trial]:
+        """The best trials that lie apart from each other; less far apart will do for different regimes."""
+
+        def differ(first: Trial, second: Trial) -> bool:
+            return self.family.distance(first.point, second.point) > (
+                0.6 if first.regime == second.regime else 0.3
+            )
+
+        chosen: list[Trial] = []
+        for trial in ranked:
+            if len(chosen) < count and not trial.error and all(differ(trial, other) for other in chosen):
+                chosen.append(trial)
+        return chosen
+
     def _enough(self, trial: Trial) -> int:
         """How many agents tell good rules apart, going by the best of the first stage."""
         if self.goal.metrics != {"improvement"} or self.goal.limits or trial.value.value <= 0:
@@ -191,15 +212,6 @@ def ask(points: Floats) -> Search[Trial, Sequence[Trial]]:
     return (yield points)
 
 
-def _unlike(ranked: Sequence[Trial], count: int) -> list[Trial]:
-    """The best trials that lie apart from each other."""
-    chosen: list[Trial] = []
-    for trial in ranked:
-        if len(chosen) < count and not trial.error and all(_differ(trial, c) for c in chosen):
-            chosen.append(trial)
-    return chosen
-
-
 def _first(search: Search[Trial, list[Trial]]) -> Search[Trial, Trial]:
     return (yield from search)[0]
 
@@ -212,17 +224,13 @@ def _by_regime(trials: Sequence[Trial], rank: Callable[[Trial], Rank]) -> list[T
     return [trial for k, trial in enumerate(best.values()) if not (k and trial.error)]
 
 
-def _is_close(second: float, first: float) -> bool:
-    return second > first - _CLOSE * abs(first)
+def _is_close(second: Trial, first: Trial, share: float) -> bool:
+    return second.violation <= first.violation and value(second) > value(first) - share * abs(value(first))
 
 
 def _alike(first: Floats, second: Floats) -> bool:
     """Whether two points use the same features."""
     return np.array_equal(first == 0, second == 0)
-
-
-def _differ(first: Trial, second: Trial) -> bool:
-    return bool(np.linalg.norm(first.point - second.point) > (0.3 if first.regime != second.regime else 0.6))
 
 
 def _joined(start: Floats, better: Sequence[Floats]) -> Floats:
