@@ -145,7 +145,8 @@ def _label(row: Row, manifest: Row) -> str:
         sizes = span(scale * min(abs(low), abs(high)), scale * max(abs(low), abs(high)), number)
         return f"Over everyone, {label} {verb} by {number(scale * abs(change))}{unit} (95% interval {sizes})."
     claim = "There is no" if row["verdict"] == "gaming" else "The evidence neither shows nor rules out a"
-    return f"{claim} material change in {label} (95% interval of the gain {span(scale * low, scale * high)}{unit})."
+    gain = f"{span(scale * low, scale * high)}{unit}"
+    return f"{claim} material change in {label} (95% interval of the gain {gain})."
 
 
 def _acceptance(row: Row) -> str:

@@ -41,6 +41,11 @@ MOST_PARAMETERS = 4
 MOST_SCENARIOS = 4
 MOST_GROUPS = 6
 MOST_UNFOLDED = 24
+MEASURES = {
+    "burden": "Burden is the mean price of the cheapest way to be accepted, among the qualified who have one.",
+    "no recourse": "No recourse is the share who cannot be accepted at any price.",
+    "regret": "Regret is how much more a deeper search finds that people could have gained.",
+}
 
 
 def evidence(results: "Results") -> Iterator[Block]:
@@ -214,5 +219,6 @@ class _Scenario:
         grid = tabulate(self.cases, measure_columns(keys, self.manifest), MOST_ROWS)
         if len(grid.header) > len(keys):
             caption = "An arrow leads from before the response to after it. summary.arrow has the intervals."
-            title = "What it means for the decision-maker"
+            caption += "".join(f" {words}" for heading, words in MEASURES.items() if heading in grid.header)
+            title = "What it means for those who decide and those who apply"
             yield Table(title, grid, caption, "summary.arrow", folded=len(self.cases) > MOST_UNFOLDED)
