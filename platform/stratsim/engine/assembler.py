@@ -64,10 +64,11 @@ def _arity(op: Op) -> int:
     return 4 if op is Op.SELECT else 2 if op <= Op.MAX or op >= Op.SUM else 1
 
 
-def _two_tests(condition: Node) -> tuple[Node, ...]:
+def _two_tests(condition: Node, loaded: Collection[Node]) -> tuple[Node, ...]:
     """(a, b, c, d) such that the condition holds where a < b and c < d."""
-    parts = condition.args if condition.op == "mul" else (condition, ONE)
-    return tuple(side for part in parts for side in (part.args if part.op == "lt" else (ZERO, part)))
+    parts = condition.args if condition.op == "mul" and condition not in loaded else (condition, ONE)
+    tests = (part.args if part.op == "lt" and part not in loaded else (ZERO, part) for part in parts)
+    return tuple(side for test in tests for side in test)
 
 
 @dataclass(eq=False, slots=True)
@@ -96,10 +97,11 @@ class _Assembler:
     def sink(self, sink: Sink) -> None:
         selected = sink.when is not ONE
         if selected and sink.when is not self.selection:
-            self._emit(_Step(Op.SELECT, False, [self.value(arg, False) for arg in _two_tests(sink.when)]))
+            tests = _two_tests(sink.when, self.loaded)
+            self._emit(_Step(Op.SELECT, False, [self.value(arg, False) for arg in tests]))
             self.selection, self.narrow = sink.when, {}
         op, args = sink.op, sink.args
-        if op is Op.SUM and args[0].op in ("lt", "le"):
+        if op is Op.SUM and args[0].op in ("lt", "le") and args[0] not in self.loaded:
             op, args = Op[f"SUM_{args[0].op.upper()}"], (*args[0].args, args[1])
         narrow = [selected, selected and op is not Op.BINNED, selected]
         self._emit(_Step(op, selected, list(map(self.value, args, narrow)), target=sink.target))
