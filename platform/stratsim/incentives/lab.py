@@ -11,7 +11,7 @@ from stratsim.engine.program import Floats
 from stratsim.errors import InputError, unknown
 from stratsim.incentives.confirm import ALPHA, Estimate, confirmed
 from stratsim.incentives.targets import Columns
-from stratsim.incentives.world import Policy, Report, World
+from stratsim.incentives.world import Policy, Report, World, look
 from stratsim.strategy.respond import Behaviour
 from stratsim.strategy.rules import Rule
 
@@ -112,12 +112,14 @@ class Lab:
         return range(self.settings.first + self.used - count, self.settings.first + self.used)
 
     def survey(self, names: Sequence[str], count: int) -> Columns:
-        return self.world.sample(names, self.fresh(count))
+        return look(self.world, names, self.fresh(count))
 
     def expose(self, rule: Rule, agents: range) -> tuple[Floats, Callable[[], Columns]]:
         """Each agent's response to the rule, and a way to get the features that it had before."""
         change = self._publish(rule, agents, paired=True).label
-        return self.instance.sign * change, lambda: self.world.sample(self.instance.features, agents)
+        if not np.isfinite(change).all():  # the rule's doing, unless the label has no value without it either
+            look(self.world, [self.instance.label], agents)
+        return self.instance.sign * change, lambda: look(self.world, self.instance.features, agents)
 
     def gains(self, rule: Rule, count: int) -> Floats:
         """Independent terms whose mean is I(f)."""
@@ -128,9 +130,9 @@ class Lab:
         gains = self.gains(rule, count)
         if confirmed(gains, self.settings.alpha / len(self.settings.stages)):
             return Finding(rule, Estimate.of(gains), self.used)
-        return self.fail()
+        return self.fail("the rule was not confirmed")
 
-    def fail(self, reason: str = "no rule that was tried improved the label") -> Finding:
+    def fail(self, reason: str) -> Finding:
         return Finding(agents=self.used, reason=reason)
 
     def _publish(self, rule: Rule, agents: range, *, paired: bool, show: Sequence[str] = ()) -> Report:

@@ -113,8 +113,8 @@ class Evidence:
                 uncovered &= slopes[term] == 0
         if uncovered.any():
             raise InputError(
-                f"cannot condition on {self.name}: it has no noise of its own, and what it reads is tied down "
-                "by other features; leave it out of the people's columns, or add noise to its equation"
+                f"cannot condition on {self.name}: it has no noise of its own, and what it reads is tied "
+                "down by other features; leave it out of features=, or add noise to its equation"
             )
         return pivots or self._free[:1]
 

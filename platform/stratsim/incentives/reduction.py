@@ -9,7 +9,7 @@ import numpy as np
 from stratsim.incentives.good_incentives import Oracle
 from stratsim.incentives.indicator import only_free
 from stratsim.incentives.lab import Finding, Instance, Settings
-from stratsim.incentives.world import World
+from stratsim.incentives.world import World, look
 
 BOUND_SAMPLE = 256
 
@@ -65,7 +65,7 @@ class Reduction:
         return cls(world, pairs, neighbours, oracle, settings, assume)
 
     def __call__(self, index: int) -> Edge:
-        """Edge number `index`: a pure function, which meets agents that no other call does."""
+        """Edge number `index`: a pure function, so it may run anywhere and more than once."""
         first, second = self.pairs[index]
         forward = self.ask(index)
         if forward:
@@ -80,8 +80,10 @@ class Reduction:
     def ask(self, index: int, reverse: bool = False) -> Finding:
         """Can a rule improve the pair's second variable by way of its first?"""
         variable, label = self.pairs[index][:: -1 if reverse else 1]
-        first = self.settings.first + (2 * index + reverse) * (self.settings.budget + BOUND_SAMPLE)
-        values = self.world.sample([variable], range(first, first + BOUND_SAMPLE))[variable]
+        # In a trial nobody is met twice. Paired calls share their agents, which alpha's union bound allows.
+        block = 2 * index + reverse if self.settings.evidence == "trial" else 0
+        first = self.settings.first + block * (self.settings.budget + BOUND_SAMPLE)
+        values = look(self.world, [variable], range(first, first + BOUND_SAMPLE))[variable]
         bound = max(float(np.abs(values).max()), 1.0)  # an indicator rule pays 1, and B must bound that too
         alpha = self.settings.alpha / (len(self.pairs) * (1 if self.assume else 2))
         settings = replace(self.settings, alpha=alpha, first=first + BOUND_SAMPLE)

@@ -1,7 +1,7 @@
 """The search among scores and thresholds, where agents must pay to move."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import islice, product
+from itertools import chain, islice, product
 
 import numpy as np
 
@@ -11,7 +11,6 @@ from stratsim.errors import InputError
 from stratsim.incentives.confirm import strength
 from stratsim.incentives.lab import Finding, Lab
 from stratsim.incentives.targets import Columns
-from stratsim.incentives.world import frozen
 from stratsim.strategy.rules import Rule
 
 CUTS = (None, 0.5, 0.9, 0.1)
@@ -28,33 +27,35 @@ def find_score(lab: Lab, levers: Sequence[str]) -> Finding:
     """
     values = lab.survey(lab.instance.features, lab.settings.agents // 2)
     units = {name: 1 / spread for name in levers if (spread := float(values[name].std()))}
-    singles = {
-        (name, sign): _rules(lab, {name: sign * units[name]}, values) for name in units for sign in (1, -1)
-    }
-    fixed = [
-        *(rule for rules in singles.values() for rule in rules),
-        *islice(_flips(lab, units, values), MOST_FLIPS),
-    ]
-    together: list[Rule] = []
-    for size in lab.settings.stages if fixed else ():
-        rules = [*fixed, *together]
-        each = size // (2 * len(rules))
-        if each < FEWEST_EACH:
+    singles = {(n, sign): _rules(lab, {n: sign * units[n]}, values) for n in units for sign in (1, -1)}
+    fixed = [*chain(*singles.values()), *islice(_flips(lab, units, values), MOST_FLIPS)]
+    rules, failure = fixed, f"the budget is too small to try {len(fixed)} rules"
+    for size in lab.settings.stages:
+        if not fixed or size < 2 * len(rules) * FEWEST_EACH:
             continue
-        merits = {rule: _merit(lab, rule, each) for rule in rules}
-        best = max(rules, key=merits.__getitem__)
+        merits = _merits(lab, rules, size // (2 * len(rules)))
+        best = max(merits, key=merits.__getitem__)
         if merits[best] > 0 and (finding := lab.confirm(best, size)):
             return finding
-        pull = {key: max(0, *(merits[rule] for rule in tried)) for key, tried in singles.items()}
-        together = _rules(lab, {n: (pull[n, 1] - pull[n, -1]) * unit for n, unit in units.items()}, values)
-    return lab.fail()
+        failure = f"none of the {len(merits)} rules that were tried was shown to improve {lab.instance.label}"
+        pull = {key: max(0, *(merits.get(rule, 0) for rule in tried)) for key, tried in singles.items()}
+        rules = fixed + _rules(
+            lab, {n: (pull[n, 1] - pull[n, -1]) * unit for n, unit in units.items()}, values
+        )
+    return lab.fail(failure if fixed else "the features that actions reach never vary")
 
 
-def _merit(lab: Lab, rule: Rule, count: int) -> float:
-    try:
-        return strength(lab.gains(rule, count))
-    except InputError:  # agents have no best response to this one, as when a score outpays a linear cost
-        return -np.inf
+def _merits(lab: Lab, rules: Sequence[Rule], count: int) -> dict[Rule, float]:
+    """For the rules that agents have a best response to, which is not so if a score outpays a linear cost."""
+    merits, refusals = {}, []
+    for rule in rules:
+        try:
+            merits[rule] = strength(lab.gains(rule, count))
+        except InputError as refusal:
+            refusals.append(refusal)
+    if not merits:
+        raise refusals[0]
+    return merits
 
 
 def _rules(lab: Lab, weights: Mapping[str, float], values: Columns) -> list[Rule]:
@@ -67,17 +68,18 @@ def _rules(lab: Lab, weights: Mapping[str, float], values: Columns) -> list[Rule
 
 def _flips(lab: Lab, units: Mapping[str, float], values: Columns) -> Iterator[Rule]:
     for other, lever, sign, threshold in product(values, units, (1, -1), (None, 1.0)):
+        if other == lever:
+            continue
         cut = np.quantile(values[other], 0.5, method="lower")
         below = "<=" if cut < values[other].max() else "<"
-        side = f"({sign} if {quote(frozen(other))} {below} {float(cut)!r} else {-sign})"
+        side = f"({sign} if {quote(other)} {below} {float(cut)!r} else {-sign})"
         yield _rule(
             lab, f"{side}*{units[lever]:.6g}*({quote(lever)} - {values[lever].mean():.6g})", threshold
         )
 
 
 def _rule(lab: Lab, text: str, threshold: float | None) -> Rule:
-    features = lab.instance.features
-    score = parse(text, Scope({name: symbol(name) for name in (*features, *map(frozen, features))}))
+    score = parse(text, Scope({name: symbol(name) for name in lab.instance.features}))
     reward = as_node(lab.instance.reward)
     if threshold is None:
         return Rule("witness", score, None, reward, text)

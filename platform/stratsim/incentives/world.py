@@ -4,10 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
+import numpy as np
+
 from stratsim.causal.model import Model, Variable
 from stratsim.engine.algebra import names
 from stratsim.engine.nodes import ZERO, Node, symbol, where
 from stratsim.engine.program import Floats, evaluate
+from stratsim.errors import InputError
 from stratsim.incentives.targets import Columns
 from stratsim.strategy.actions import moves
 from stratsim.strategy.respond import Behaviour, respond
@@ -71,3 +74,15 @@ class World(Protocol):
 
         `show` names variables, never the label, to report as they were before the response.
         """
+
+
+def look(world: World, wanted: Sequence[str], agents: range) -> dict[str, Floats]:
+    """A sample of just the wanted variables, checked to hold a finite number for each agent."""
+    shown = world.sample(wanted, agents)
+    values = {name: np.asarray(shown.get(name, ()), dtype=float) for name in wanted}
+    for name, column in values.items():
+        if column.shape != (len(agents),):
+            raise InputError(f"the world's sample must give {name} for each of the {len(agents):,} agents")
+        if not np.isfinite(column).all():
+            raise InputError(f"variables.{name} is not always finite; look for a log, root or division")
+    return values
