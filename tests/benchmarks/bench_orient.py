@@ -7,6 +7,8 @@ observes can orient every edge, so their rows compare what each kind of evidence
 import os
 import tempfile
 import warnings
+from functools import partial
+from importlib import import_module
 from itertools import combinations
 from pathlib import Path
 
@@ -21,7 +23,7 @@ from stratsim.engine.nodes import symbol
 from tests.benchmarks.harness import Row, timed
 from tests.incentives.worlds import LABEL_CHILD, N, edges_of, oriented, random_linear_model
 
-OBSERVED = 2048
+OBSERVED, AGENTS = 100_000, 2048
 
 
 def ours(scenario, workers=0, **flags):
@@ -59,30 +61,32 @@ def score(found, truth):
     )
 
 
+def network(file, seed):
+    scenario = stratsim.vary(stratsim.load(Path(os.environ["STRATSIM_SHARED"], "data/networks", file)), seed=seed)
+    world, truth = stratsim.seal(scenario), set(scenario.model.edges)
+    data = pd.DataFrame(world.sample(world.variables, range(OBSERVED)))
+    pairs, discrete = {tuple(sorted(edge)) for edge in truth}, file.endswith(".bif")
+    by_pc = ("causal-learn PC", OBSERVED, *timed(partial(pc, data, pairs, "chisq" if discrete else "fisherz"), 1))
+    runs = [({}, by_pc), ({"evidence": "trial", "budget": 400_000}, by_pc)]
+    if discrete:  # DirectLiNGAM is for continuous variables
+        runs.append(({"oracle": "cost"}, by_pc))
+    else:
+        by_lingam = timed(partial(direct_lingam, data[:AGENTS], pairs), 1)
+        runs.append(({"oracle": "cost"}, ("lingam DirectLiNGAM", AGENTS, *by_lingam)))
+    for flags, (peer, rows, peer_seconds, guessed) in runs:
+        seconds, found = timed(partial(ours, scenario, **flags), 1)
+        assert found <= truth if discrete or "evidence" in flags else found == truth
+        note = f"experimenting: {score(found, truth)}; only observing {rows:,}: {score(guessed, truth)}"
+        interface = ", ".join(["orient", *(f"{key}={value}" for key, value in flags.items())])
+        yield Row(f"orient {scenario.name}", interface, f"{len(truth)} edges", seconds, peer, peer_seconds, note)
+
+
 def networks(seed):
     with warnings.catch_warnings(action="ignore"):
-        import causallearn.utils.cit  # noqa: F401
-        import lingam  # noqa: F401
-
+        for peer in ("causallearn.utils.cit", "lingam"):
+            import_module(peer)
     for file in ("ecoli70.json", "magic-niab.json", "alarm.bif"):
-        scenario = stratsim.vary(
-            stratsim.load(Path(os.environ["STRATSIM_SHARED"], "data/networks", file)), seed=seed
-        )
-        world, truth = stratsim.seal(scenario), set(scenario.model.edges)
-        data = pd.DataFrame(world.sample(world.variables, range(OBSERVED)))
-        pairs, discrete = {tuple(sorted(edge)) for edge in truth}, file.endswith(".bif")
-        peers = {"causal-learn PC": timed(lambda: pc(data, pairs, "chisq" if discrete else "fisherz"), 1)}  # noqa: B023
-        if not discrete:
-            peers["lingam DirectLiNGAM"] = timed(lambda: direct_lingam(data, pairs), 1)  # noqa: B023
-        for flags, peer in [({}, 0), ({"oracle": "cost"}, -1), ({"evidence": "trial"}, 0)]:
-            seconds, found = timed(lambda: ours(scenario, **flags), 1)  # noqa: B023
-            assert found == truth if "evidence" not in flags and not discrete else found <= truth
-            name, (peer_seconds, guessed) = list(peers.items())[peer]
-            note = f"experiments: {score(found, truth)}; {OBSERVED:,} observations: {score(guessed, truth)}"
-            interface = ", ".join(["orient", *(f"{key}={value}" for key, value in flags.items())])
-            yield Row(
-                f"orient {scenario.name}", interface, f"{len(truth)} edges", seconds, name, peer_seconds, note
-            )
+        yield from network(file, seed)
 
 
 def by_hand(model, seed):
@@ -97,7 +101,7 @@ def by_hand(model, seed):
     def causes(cause, effect):
         before, after = {}, {}
         for name in sorted({effect} | nx.ancestors(graph, effect), key=rank.get):
-            noise = rng.standard_normal(OBSERVED)
+            noise = rng.standard_normal(AGENTS)
             before[name], after[name] = (
                 noise + sum(w * x[p] for p, w in weights[name].items()) for x in (before, after)
             )
@@ -111,8 +115,8 @@ def random_graphs(seed):
     for variables, workers in [(100, 0), (1000, 2)]:
         equations, truth = random_linear_model(variables, 2 * variables, seed)
         spec = {"variables": equations, "seed": seed}
-        seconds, found = timed(lambda: ours(spec, workers), 1)  # noqa: B023
-        baseline, shifted = timed(lambda: by_hand(stratsim.build(spec).model, seed), 1)  # noqa: B023
+        seconds, found = timed(partial(ours, spec, workers), 1)
+        baseline, shifted = timed(partial(by_hand, stratsim.build(spec).model, seed), 1)
         assert found == truth == shifted
         note = f"{1000 * seconds / len(truth):.1f} ms an edge" + "; target 60 s, Ray's start included" * bool(
             workers
@@ -130,13 +134,13 @@ def random_graphs(seed):
 
 
 def error_rate(seed):
-    variables = {"B": N, "A": f"0.05*B + {N}", "C": f"B * {N}"}
-    trial = {"evidence": "trial", "budget": 400_000}
+    variables = {"B": N, "A": f"0.1*B + {N}", "C": f"B * {N}"}
+    trial = {"evidence": "trial", "budget": 100_000}
     seconds, runs = timed(
         lambda: [oriented(edges_of(variables, seed=seed + k, **trial)) for k in range(200)], 1
     )
     false, weak = sum(bool(run - {("B", "A")}) for run in runs), sum(("B", "A") in run for run in runs)
-    note = f"{false} runs with a false finding at alpha 0.001; a slope of 0.05 found in {weak}"
+    note = f"{false} runs with a false finding at alpha 0.001; a slope of 0.1 found in {weak}"
     yield Row("error rate of trials", "orient, evidence=trial", "200 seeds", seconds, note=note)
 
 

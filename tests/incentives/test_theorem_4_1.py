@@ -127,6 +127,21 @@ def test_example_4_1_fails_the_assumption():
     assert oriented(edges_of(variables, assume=True)) == {("W", "X"), ("Y", "X")}
 
 
+def test_paths_that_cancel_are_unfaithful():
+    table = stratsim.check_assumption({"variables": {"X": N, "M": f"0.3*X + {N}", "Y": f"M - 0.3*X + {N}"}})
+    ((cause, effect, reason),) = table.loc[~table["holds"], ["cause", "effect", "reason"]].values
+    assert (cause, effect) == ("X", "Y") and reason.startswith("moving X changed Y for none")
+
+
+@pytest.mark.parametrize("c12", [-1, 0, 2])
+def test_example_3_1_improvement_is_minus_c12(c12):
+    spec = EXAMPLE_3_1 | {"cost": {"matrix": [[1 + c12**2, c12], [c12, 1]]}, "rules": {"z": {"score": "Z"}}}
+    model = stratsim.StrategicModel(stratsim.build(spec), agents=100)
+    model.publish("z")
+    model.step()
+    assert model.summary.improvement[0] == pytest.approx(-c12)
+
+
 def test_example_3_1_has_a_good_incentive_that_reads_only_an_effect():
     found = stratsim.good_incentives(EXAMPLE_3_1, features=["Z"])
     assert found and found.estimate.low > 0

@@ -15,6 +15,7 @@ from stratsim.strategy.rules import Rule
 
 QUIET_AGENTS = 100_000
 """If no label changes in a paired experiment of this size, the search gives up."""
+SURVEY = 2**16
 MOST_LEVELS = 16
 INNER_LEVELS = 9
 HINTS = 4
@@ -33,7 +34,7 @@ def find_target(lab: Lab, variable: str, action: str) -> tuple[Finding, Tally | 
     for stage, size in enumerate(stages):
         if quiet and stage and size < last_look:
             continue
-        values = lab.survey([variable], size // 2)[variable]
+        values = lab.survey([variable], min(size // 2, max(SURVEY, stages[0] // 2)))[variable]
         lottery, agents = Lottery(_levels(values, hints, stage)), lab.fresh(size)
         response, features = lab.expose(indicator(Demand(variable, action, lottery)), agents)
         quiet = quiet and not response.any()
@@ -42,7 +43,8 @@ def find_target(lab: Lab, variable: str, action: str) -> tuple[Finding, Tally | 
         if not quiet:
             tally, hints = _learn(lab, variable, Draw(lottery, agents, response), features)
             rule = _rule(variable, action, tally)
-            if rule and (finding := lab.confirm(rule, size)):
+            promising = size == stages[-1] or lab.settings.evidence == "paired" or tally.merit() > 0
+            if rule and promising and (finding := lab.confirm(rule, size)):
                 return finding, tally
     return lab.fail(f"no value of {variable} was shown to improve {label} on average"), None
 
