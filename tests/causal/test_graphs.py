@@ -1,9 +1,11 @@
 """Graph files: every edge is read, and whatever cannot be is named."""
 
 import networkx as nx
+import numpy as np
 import pandas as pd
 import pytest
 
+import stratsim
 from stratsim.causal.graphs.networks import read_network
 from stratsim.causal.graphs.read import read_graph, read_parents
 from stratsim.errors import InputError
@@ -118,3 +120,14 @@ def test_bif_rows_tables_and_defaults_agree(tmp_path):
 )
 def test_published_graphs_keep_every_edge(shared, name, edges):
     assert len(read_graph(shared / "data" / name).skeleton()) == edges
+
+
+def test_a_large_table_is_drawn_from_correctly(tmp_path):
+    """b is a + 1 or a + 2, modulo 40."""
+    states = ", ".join(map(str, range(40)))
+    rows = "".join(f"({a}) {' '.join(map(str, np.roll([0, 0.25, 0.75] + [0] * 37, a)))};" for a in range(40))
+    text = "".join(f"variable {name} {{ type discrete [40] {{ {states} }}; }}" for name in "ab")
+    text += f"probability (a) {{ table {'0.025 ' * 40}; }} probability (b | a) {{ {rows} }}"
+    drawn = stratsim.seal(written(tmp_path, "n.bif", text)).sample(["a", "b"], range(20_000))
+    steps = (drawn["b"] - drawn["a"]) % 40
+    assert set(steps) == {1, 2} and np.mean(steps == 1) == pytest.approx(0.25, abs=0.015)

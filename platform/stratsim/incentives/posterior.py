@@ -10,26 +10,20 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import betaincinv, gammaincinv, ndtr
+from scipy.special import ndtr
 
 from stratsim.causal.model import SEPARATE_AGENTS, Model
 from stratsim.engine.algebra import Rewriter, leaves, substitute
 from stratsim.engine.nodes import Node, as_node, call, lookup, symbol, walk
-from stratsim.engine.program import Floats, Integers, Program, evaluate
-from stratsim.errors import InputError
-from stratsim.incentives.inversion import REACH, Curve, Shape, invert
+from stratsim.engine.program import Floats, Program, evaluate
+from stratsim.incentives.evidence import Evidence, Inputs, Particles, reached_by
+from stratsim.incentives.inversion import REACH
 
 BLOCK = 2**16
-PILOT = 512
 RESIDUALS = 2**15
-WINDOW = 1e-7
-"""A value counts as matched within this share of its variable's spread."""
-NUDGE = 1e-4
 MORE_DRAWS = (1, 8, 64)
 ENOUGH = 0.1
 """People whose effective sample is below this share of the draws asked for get more."""
-
-Inputs = dict[Node, Floats]
 
 
 class Expectation(NamedTuple):
@@ -38,92 +32,6 @@ class Expectation(NamedTuple):
     mean: Floats
     se: Floats
     draws: Floats
-
-
-class Particles:
-    """Known values, and a standard normal z for each noise term, from which the term's value follows."""
-
-    def __init__(self, known: Inputs, z: Inputs, count: int) -> None:
-        self.z, self.count = z, count
-        self.values = known | {term: _variate(term, each) for term, each in z.items()}
-
-    def take(self, rows: Integers) -> "Particles":
-        part = Particles({}, {}, len(rows))
-        part.z, part.values = ({node: each[rows] for node, each in d.items()} for d in (self.z, self.values))
-        return part
-
-    def put(self, term: Node, rows: Integers, z: Floats) -> None:
-        self.z[term][rows], self.values[term][rows] = z, _variate(term, z)
-
-    def run(self, program: Program, changed: Inputs | None = None) -> Floats:
-        return program.run(self.count, inputs=self.values | (changed or {})).columns
-
-
-def _variate(term: Node, z: Floats | float) -> Floats:
-    law, shapes = term.value.law, term.value.shapes
-    if law == "normal":
-        return np.array(z)
-    return np.asarray(
-        ndtr(z) if law == "uniform" else (gammaincinv, betaincinv)[law == "beta"](*shapes, ndtr(z))
-    )
-
-
-class Evidence:
-    """One visible variable as a function of noise. It leaves alone the terms that are `fixed`."""
-
-    def __init__(self, name: str, equation: Node, spread: float, fixed: Collection[Node]) -> None:
-        self.name, self._program, self._spread = name, Program([equation]), spread or 1.0
-        self.terms = sorted(leaves([equation], "noise"), key=lambda term: term.value.variable != name)
-        self._free = [term for term in self.terms if term not in fixed]
-
-    def impose(self, particles: Particles, rng: np.random.Generator) -> Floats:
-        """Make the particles agree with the variable's value, and return their weights."""
-        wanted = particles.values[symbol(self.name)]
-        window = WINDOW * self._spread + 1e-10 * np.abs(wanted)
-        pilot = particles.take(rng.integers(particles.count, size=PILOT))
-        pivots, weights = self._pivots(pilot), np.ones(particles.count)
-        turn = rng.integers(max(len(pivots), 1), size=particles.count)
-        for k, pivot in enumerate(pivots):
-            rows = np.flatnonzero(turn == k)
-            shape = Shape.of(self._curve(pilot, pivot))
-            z, mass = invert(self._curve(particles.take(rows), pivot), shape, wanted[rows], window[rows], rng)
-            particles.put(pivot, rows, z)
-            weights[rows] = len(pivots) * mass * self._decides(particles.take(rows), pivots[: k + 1])
-        return np.where(np.abs(particles.run(self._program)[0] - wanted) <= 10 * window, weights, 0)
-
-    def _curve(self, particles: Particles, term: Node) -> Curve:
-        return lambda z: particles.run(self._program, {term: _variate(term, z)})[0]
-
-    def _slope(self, particles: Particles, term: Node) -> Floats:
-        """How far the value moves with a term; 0 at a jump."""
-        curve = self._curve(particles, term)
-        values = [curve(particles.z[term] + step) for step in (-NUDGE, 0, NUDGE)]
-        return np.asarray(np.nan_to_num(np.abs(np.diff(values, axis=0)).min(axis=0)))
-
-    def _pivots(self, pilot: Particles) -> list[Node]:
-        """Terms of which one moves the value wherever any does: several for a mixture or a maximum."""
-        slopes = {term: self._slope(pilot, term) for term in self.terms}
-        uncovered = np.any([slope > 0 for slope in slopes.values()], axis=0)
-        pivots = []
-        for term in sorted(
-            self._free, key=lambda term: (-(slopes[term] > 0).sum(), -np.median(slopes[term]))
-        ):
-            if (uncovered & (slopes[term] > 0)).any():
-                pivots.append(term)
-                uncovered &= slopes[term] == 0
-        if uncovered.any():
-            raise InputError(
-                f"cannot condition on {self.name}: it has no noise of its own, and what it reads is tied "
-                "down by other features; leave it out of features=, or add noise to its equation"
-            )
-        return pivots or self._free[:1]
-
-    def _decides(self, particles: Particles, pivots: list[Node]) -> Floats:
-        """Whether the last pivot is the first to move the value, so no solution counts twice."""
-        if len(pivots) == 1:
-            return np.ones(particles.count)
-        moves = [self._slope(particles, term) > 0 for term in pivots]
-        return np.asarray(moves[-1] & ~np.any(moves[:-1], axis=0), dtype=float)
 
 
 class Posterior:
@@ -198,12 +106,9 @@ def _residual(model: Model, term: Node) -> Node:
 
 def _noiseless_calls(targets: list[Node]) -> list[Node]:
     """Results of calls, such as a solver's, that are the same for all of a person's particles."""
-    noisy: set[Node] = set()
-    for node in walk(targets):
-        if node.op in ("noise", "uniform", "agent") or not noisy.isdisjoint(node.args):
-            noisy.add(node)
-    several = {node.args[0] for node in leaves(targets, "output")}
-    return [node for node in walk(targets) if node.op in ("call", "output") and node not in noisy | several]
+    noisy = reached_by([node for node in walk(targets) if node.op in ("noise", "agent")], targets)
+    unfit = noisy | {node.args[0] for node in leaves(targets, "output")}
+    return [node for node in walk(targets) if node.op in ("call", "output") and node not in unfit]
 
 
 def _bearing_on(targets: list[Node], equations: Mapping[str, Node]) -> list[str]:

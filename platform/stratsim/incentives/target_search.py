@@ -39,7 +39,8 @@ def find_target(lab: Lab, variable: str, action: str) -> tuple[Finding, Tally | 
         response, features = lab.expose(indicator(Demand(variable, action, lottery)), agents)
         quiet = quiet and not response.any()
         if quiet and size >= last_look:
-            return lab.fail(f"moving {variable} changed {label} for none of {size:,} agents"), None
+            inert = f"moving {variable} changed {label} for none of {size:,} agents"
+            return lab.fail(inert if len(lottery.levels) > 1 else f"{variable} has only one value"), None
         if not quiet:
             tally, hints = _learn(lab, variable, Draw(lottery, agents, response), features)
             rule = _rule(variable, action, tally)

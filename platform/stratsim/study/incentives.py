@@ -37,7 +37,7 @@ def good_incentives(
     actions: Table | None = None,
     features: Sequence[str] | None = None,
     prefer: str | None = None,
-    reward: float = 1.0,
+    reward: float | None = None,
     evidence: Evidence = "paired",
     agents: int | None = None,
     budget: int | None = None,
@@ -50,6 +50,11 @@ def good_incentives(
     """
     sealed, loaded = open_world(world, seed)
     posed = _pose(sealed, loaded, label=label, prefer=prefer, actions=actions, cost=cost)
+    if reward is None:
+        stated = [
+            rule.reward.value for rule in (loaded.rules.values() if loaded else ()) if rule.reward.is_constant
+        ]
+        reward = max(stated, default=0) or 1.0
     if not 0 < reward < float("inf"):
         raise InputError(f"reward must be positive, not {reward!r}")
     instance = Instance(

@@ -4,22 +4,44 @@ import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from inspect import Parameter, Signature
+from keyword import iskeyword
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from stratsim.causal.graphs.bif import States, Table, parse_bif
 from stratsim.causal.graphs.graph import Graph, text_of
+from stratsim.engine.program import Floats
 from stratsim.errors import InputError, located
 
 NETWORK_SUFFIXES = (".bif", ".json")
 INTERCEPT = "(Intercept)"
+MOST_SPELT = 1000
+"""A table with more probabilities than this is looked up instead of written out as an expression."""
+
+
+class TableDraw:
+    """categorical(the parents' row) as a vectorised function of the parents and a uniform noise term."""
+
+    def __init__(self, table: Table, states: States) -> None:
+        self._sizes = {name: len(states[name]) for name in table.parents}
+        self._cumulative = np.cumsum([table.rows[code] for code in sorted(table.rows)], axis=1).T[:-1].copy()
+        arguments = [Parameter(name, Parameter.KEYWORD_ONLY) for name in ("uniform", *table.parents)]
+        self.__signature__ = Signature(arguments)
+
+    def __call__(self, uniform: Floats, **parents: Floats) -> Floats:
+        codes = [np.floor(parents[name] + 0.5).astype(int) for name in self._sizes]
+        rows = np.ravel_multi_index(codes, tuple(self._sizes.values()), mode="clip")
+        return sum((level[rows] <= uniform for level in self._cumulative), np.zeros(len(uniform)))
 
 
 @dataclass(frozen=True)
 class Network:
-    """Equations as expression text. A discrete variable's value is the position of its state in `states`."""
+    """Equations as a scenario takes them. A discrete variable's value is its position in `states`."""
 
-    equations: dict[str, str]
+    equations: Mapping[str, str | TableDraw]
     graph: Graph
     states: States = field(default_factory=dict)
 
@@ -48,8 +70,11 @@ def _discrete(text: str) -> Network:
     return Network(equations, _graph({name: tables[name].parents for name in states}), states)
 
 
-def _categorical(table: Table, count: int, states: States) -> str:
+def _categorical(table: Table, count: int, states: States) -> str | TableDraw:
     """One draw whose probabilities read the parents, so that an agent has one noise term for all rows."""
+    nameable = all(name.isidentifier() and not iskeyword(name) for name in table.parents)
+    if table.parents and len(table.rows) * count > MOST_SPELT and nameable and "uniform" not in states:
+        return TableDraw(table, states)
     return f"categorical({', '.join(_probability(table, state, (), states) for state in range(count))})"
 
 
