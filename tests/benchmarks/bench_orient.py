@@ -62,11 +62,17 @@ def score(found, truth):
 
 
 def network(file, seed):
-    scenario = stratsim.vary(stratsim.load(Path(os.environ["STRATSIM_SHARED"], "data/networks", file)), seed=seed)
+    scenario = stratsim.vary(
+        stratsim.load(Path(os.environ["STRATSIM_SHARED"], "data/networks", file)), seed=seed
+    )
     world, truth = stratsim.seal(scenario), set(scenario.model.edges)
     data = pd.DataFrame(world.sample(world.variables, range(OBSERVED)))
     pairs, discrete = {tuple(sorted(edge)) for edge in truth}, file.endswith(".bif")
-    by_pc = ("causal-learn PC", OBSERVED, *timed(partial(pc, data, pairs, "chisq" if discrete else "fisherz"), 1))
+    by_pc = (
+        "causal-learn PC",
+        OBSERVED,
+        *timed(partial(pc, data, pairs, "chisq" if discrete else "fisherz"), 1),
+    )
     runs = [({}, by_pc), ({"evidence": "trial", "budget": 400_000}, by_pc)]
     if discrete:  # DirectLiNGAM is for continuous variables
         runs.append(({"oracle": "cost"}, by_pc))
@@ -78,7 +84,9 @@ def network(file, seed):
         assert found <= truth if discrete or "evidence" in flags else found == truth
         note = f"experimenting: {score(found, truth)}; only observing {rows:,}: {score(guessed, truth)}"
         interface = ", ".join(["orient", *(f"{key}={value}" for key, value in flags.items())])
-        yield Row(f"orient {scenario.name}", interface, f"{len(truth)} edges", seconds, peer, peer_seconds, note)
+        yield Row(
+            f"orient {scenario.name}", interface, f"{len(truth)} edges", seconds, peer, peer_seconds, note
+        )
 
 
 def networks(seed):

@@ -14,7 +14,7 @@ from stratsim.incentives.confirm import confirmed
 from stratsim.incentives.indicator import Demand, indicator
 from stratsim.incentives.reduction import edge_instance
 from stratsim.incentives.targets import Grid, Schedule
-from stratsim.incentives.world import Policy, frozen
+from stratsim.incentives.world import Policy, frozen, with_copies
 from stratsim.strategy.respond import pose
 from tests.incentives.worlds import EXAMPLE_3_1, Classroom, N, edges_of, oriented
 
@@ -25,7 +25,7 @@ def test_no_other_action_is_an_epsilon_best_response():
     rule = indicator(Demand("X", "X", Schedule(Grid((("S", (0.0,)),)), (-1.0, 2.0))))
     names = [action.name for action in instance.behaviour.actions]
     assert set(names) == {"X", "S", frozen("X"), frozen("S")}
-    model = stratsim.build({"variables": {"X": N, "S": N}}).model
+    model = with_copies(stratsim.build({"variables": {"X": N, "S": N}}).model.variables.values())
     problem = pose(model, instance.behaviour, rule)
     grid = np.array(list(itertools.product([-3, -2, 0, 1, 3], repeat=4)), float)
     inputs = {amount(name): column for name, column in zip(names, grid.T, strict=True)}
@@ -36,6 +36,19 @@ def test_no_other_action_is_an_epsilon_best_response():
     assert grid[accepted - paid > 0].tolist() == [[3, 0, 0, 0]]
     before = {"X": np.array([-1.0]), "S": np.array([0.5])}
     assert Policy("Y", rule, instance.behaviour).changes(before, range(1)) == {"X": 3}
+
+
+def test_an_epsilon_best_response_gains_that_share():
+    """Under f = x and c = t^2 / 2 the best gain is 1/2, and t - t^2 / 2 = 0.75 / 2 at t = 1/2."""
+    spec = {
+        "label": "Y",
+        "variables": {"X": N, "Y": "X"},
+        "actions": {"X": {}},
+        "rules": {"x": {"score": "X"}},
+    }
+    scenario = stratsim.build(spec | {"cost": {"quadratic": {"X": 1}}, "response": {"epsilon": 0.75}})
+    policy = Policy("Y", scenario.prepared("x"), scenario.behaviour)
+    assert stratsim.seal(scenario).publish(policy, range(3), paired=True).label == pytest.approx(0.5)
 
 
 def test_a_move_never_passes_its_target():

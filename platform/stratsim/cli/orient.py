@@ -1,6 +1,7 @@
 """stratsim orient"""
 
 import argparse
+import shlex
 import sys
 from pathlib import Path
 
@@ -60,6 +61,7 @@ def handle(arguments: argparse.Namespace) -> int:
     from stratsim.study.orient import orient
 
     flags = {name: getattr(arguments, name) for name in FLAGS}
+    flags["command"] = shlex.join(["stratsim", *sys.argv[1:]])
     found = orient(arguments.scenario, arguments.skeleton, set=dict(arguments.set), **flags)
     if arguments.json:
         print_json({"edges": found.records("edges"), "calls": found.calls, "out": found.location})

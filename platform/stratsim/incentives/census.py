@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Container, Iterable, Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -35,7 +35,7 @@ class Census:
     """
 
     def __init__(self, model: Model, seed: int) -> None:
-        self._model, self._seed = model, seed
+        self._model, self._compile = model, partial(compile_given, model, seed)
         self._recent: deque[range] = deque(maxlen=64)
         self._remembered: dict[range, dict[str, Floats]] = {}
         self._room = MOST_VALUES
@@ -63,11 +63,12 @@ class Census:
             self._remembered[agents], self._room = values, self._room - columns.size
         return values
 
-    def _compile(self, nodes: Sequence[Node], given: Sequence[str]) -> Program:
-        """The `given` variables are left as inputs."""
-        bind = self._model.population(self._seed)
-        bind.done.update((symbol(name), symbol(name)) for name in given)
-        return Program([bind(node) for node in nodes])
+
+def compile_given(model: Model, seed: int, nodes: Sequence[Node], given: Sequence[str]) -> Program:
+    """A program for the agents of a seed, in which the `given` variables are left as inputs."""
+    bind = model.population(seed)
+    bind.done.update((symbol(name), symbol(name)) for name in given)
+    return Program([bind(node) for node in nodes])
 
 
 def _run(program: Program, values: dict[str, Floats], agents: range) -> Floats:

@@ -10,7 +10,7 @@ from stratsim.engine.nodes import ZERO, Node, symbol, where
 from stratsim.engine.program import Floats
 from stratsim.errors import InputError, unknown
 from stratsim.incentives.census import Census, ancestry
-from stratsim.incentives.world import FROZEN, Policy, Report, frozen
+from stratsim.incentives.world import FROZEN, Policy, Report, frozen, with_copies
 from stratsim.simulation.outcome import Label, follow
 from stratsim.strategy.respond import respond
 
@@ -26,8 +26,9 @@ class SimulatedWorld:
     def __init__(self, model: Model, seed: int = 0) -> None:
         self.variables = tuple(sorted(model.variables))
         self.__model, self.__seed = model.fresh, seed
+        self.__posed = posed = with_copies(model.fresh.variables.values())
         self.__census = census = Census(model.fresh, seed)
-        self.__label = lru_cache(maxsize=2)(lambda name: Label(_Ancestors(model.fresh, name, census), name))
+        self.__label = lru_cache(maxsize=2)(lambda name: Label(_Ancestors(posed, name, census), name))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.__model, self.__seed)
@@ -42,9 +43,7 @@ class SimulatedWorld:
         self.__require([policy.label, *read, *show])
         if policy.label in (*read, *show):
             raise InputError(f"no rule may read the label, {policy.label}")
-        # A rule's own solver needs the model only if agents look ahead.
-        needed = () if rule.solver and behaviour.foresight == "naive" else self.__model.variables.values()
-        response = respond(Model([*needed, *policy.copies]), behaviour, rule)
+        response = respond(self.__posed, behaviour, rule)
         label = self.__label(policy.label)
         change = where(response.candidates, follow(label, behaviour, rule, response).improvement, ZERO)
         change = Rewriter({symbol(frozen(name)): symbol(name) for name in read})(change)

@@ -1,16 +1,17 @@
 """All that an oracle can do: look at agents, and publish a rule to them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from stratsim.causal.model import Model, Variable
-from stratsim.engine.algebra import names
-from stratsim.engine.nodes import ZERO, Node, symbol, where
-from stratsim.engine.program import Floats, evaluate
+from stratsim.engine.nodes import ZERO, lookup, symbol, where
+from stratsim.engine.noise import Noise
+from stratsim.engine.program import Floats
 from stratsim.errors import InputError
+from stratsim.incentives.census import compile_given
 from stratsim.incentives.targets import Columns
 from stratsim.strategy.actions import moves
 from stratsim.strategy.respond import Behaviour, respond
@@ -24,6 +25,12 @@ def frozen(name: str) -> str:
     return name + FROZEN
 
 
+def with_copies(variables: Iterable[Variable]) -> Model:
+    """The variables, and a frozen copy of each. A copy has no parents, so no counterfactual changes it."""
+    originals = list(variables)
+    return Model([*originals, *(Variable(frozen(v.name), ZERO, symbol(v.name)) for v in originals)])
+
+
 @dataclass(frozen=True)
 class Policy:
     """A published rule, with the actions and the cost that agents face, and the variable to be watched."""
@@ -32,24 +39,21 @@ class Policy:
     rule: Rule
     behaviour: Behaviour
 
-    @property
-    def copies(self) -> list[Variable]:
-        """The frozen copies that the rule reads. They have no parents, so no counterfactual changes them."""
-        copied = [name for name in names(self.rule.score) if name.endswith(FROZEN)]
-        return [Variable(name, ZERO, observed=symbol(name.removesuffix(FROZEN))) for name in copied]
-
     def changes(self, before: Columns, agents: range) -> dict[str, Floats]:
-        """What best-responding agents add to each variable, for a world that plays out the rest itself."""
-        values = {**before, **{copy.name: before[copy.name.removesuffix(FROZEN)] for copy in self.copies}}
-        response = respond(Model(Variable(name, ZERO) for name in values), self.behaviour, self.rule)
+        """What best-responding agents add to each variable, for a world that plays out the rest itself.
+
+        `before` has every variable that the rule, the actions or the cost involve.
+        """
+        someone = Noise("`row`", 0).node * len(agents)  # solvers learn the variables' scales from a sample
+        model = with_copies(Variable(name, ZERO, lookup(column, someone)) for name, column in before.items())
+        response = respond(model, self.behaviour, self.rule)
         made = moves(self.behaviour.actions, response.amounts, response.taken)
         sizes = {
             name: where(response.candidates, m.size, 0) for name, m in made.items() if m.size is not ZERO
         }
-        inputs: dict[Node, Floats] = {symbol(name): column for name, column in values.items()}
-        return dict(
-            zip(sizes, evaluate(list(sizes.values()), len(agents), agents.start, inputs), strict=True)
-        )
+        inputs = {symbol(name): column for name, column in before.items()}
+        program = compile_given(model, 0, list(sizes.values()), list(before))
+        return dict(zip(sizes, program.run(len(agents), agents.start, inputs).columns, strict=True))
 
 
 class Report(NamedTuple):

@@ -1,6 +1,8 @@
 """Orient a causal graph by asking an incentive oracle about each edge (Theorem 4.1, Proposition 5.1)."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from hashlib import sha256
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -45,12 +47,13 @@ def orient(
     out: Location | None = None,
     workers: int | None = None,
     address: str | None = None,
+    command: str | None = None,
 ) -> Orientation:
     """Find which way each edge of the skeleton points, by experiment on a scenario or on a world of your own.
 
     `skeleton` is a graph file, a networkx graph or a list of pairs; by default the scenario's own. A call
     starts with `agents` agents and adds more, up to `budget`, where an effect is weak. The chance of any
-    false finding in the run is at most `alpha`.
+    false finding in the run is at most `alpha`. `command` is stored as the way to repeat it.
     """
     world, loaded = open_world(scenario, seed, set)
     settings = settings_of(evidence, agents, budget, alpha)
@@ -63,10 +66,11 @@ def orient(
     stated = {name: getattr(settings, name) for name in ("evidence", "agents", "budget", "alpha")}
     manifest = {
         "kind": "orient",
+        "command": command,
         "versions": versions(),
         "nodes": sorted(world.variables),
         "settings": {"oracle": plain(oracle), "assume": assume, **stated},
-        **_origin(world, loaded),
+        **_origin(world, loaded, skeleton),
     }
     with RunWriter.create(out, manifest) as writer:
         try:
@@ -110,10 +114,13 @@ def _skeleton(source: Any, world: World, loaded: Scenario | None) -> Graph:
     return graph
 
 
-def _origin(world: World, loaded: Scenario | None) -> dict[str, Any]:
+def _origin(world: World, loaded: Scenario | None, skeleton: Any) -> dict[str, Any]:
+    sources = dict(loaded.files.digests) if loaded else {}
+    if isinstance(skeleton, str | Path):
+        sources[str(skeleton)] = sha256(Path(skeleton).read_bytes()).hexdigest()
     if loaded is None:
-        return {"name": type(world).__name__}
-    return {"name": loaded.name, "seed": loaded.seed, "scenario": plain(loaded.spec)}
+        return {"name": type(world).__name__, "sources": sources}
+    return {"name": loaded.name, "seed": loaded.seed, "scenario": plain(loaded.spec), "sources": sources}
 
 
 def _finding(edges: Sequence[Edge], reduction: Reduction) -> str:
