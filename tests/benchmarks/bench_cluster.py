@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -84,14 +85,23 @@ def in_process(spec, **options):
 
 
 def two_workers(rng):
-    """As many rules as make 10^10 agents take two workers about a minute, or one if that is too many."""
+    """As many rules as make 10^10 agents take one worker a minute or two."""
     seconds, _ = timed(partial(in_process, scenario(rng, 1), agents=10**8), 1)
     more, _ = timed(partial(in_process, scenario(rng, 9), agents=10**8), 1)
-    rules = int(np.clip(1 + 8 * (1.2 - seconds) / max(more - seconds, 0.01), 1, 32))
+    rules = int(np.clip(1 + 8 * (0.9 - seconds) / max(more - seconds, 0.01), 1, 32))
     spec, size = scenario(rng, rules), f"10^10 agents, {rules} rules"
     one, two = (watched(spec, agents=10**10, workers=workers) for workers in (1, 2))
     assert one.summary.equals(two.summary)
-    yield Row("Two workers", "Python", size, two.seconds, "one worker", one.seconds, two.memory)
+    note = f"{two.memory}; two unrelated processes reach {_machines_limit(spec):.2f}x on this machine"
+    yield Row("Two workers", "Python", size, two.seconds, "one worker", one.seconds, note)
+
+
+def _machines_limit(spec):
+    """Two cores may be two threads of one, which no scheduler can make twice as fast."""
+    alone = partial(watched, spec, agents=3 * 10**8, workers=0)
+    with ThreadPoolExecutor(2) as threads:
+        together = [threads.submit(alone) for _ in range(2)]
+    return 2 * alone().seconds / max(each.result().seconds for each in together)
 
 
 def tenfold(rng):

@@ -100,7 +100,9 @@ class RunWriter:
                 self.folder.remove(name)
         finished = {"state": "finished", "files": dict(sorted(files.items()))}
         self._write_manifest({**self.manifest, **updates, **finished})
-        self.folder.remove(PROGRESS)
+        for name in found:
+            if name.startswith(PROGRESS):
+                self.folder.remove(name)
         self.close()
 
     def discard(self) -> None:

@@ -36,23 +36,19 @@ class Journal:
     played: list[Played] = field(default_factory=list)
     tallies: dict[int, dict[int, Tally]] = field(default_factory=dict)
     is_saved: bool = False
+    _written: int = 0
     _due: float = field(default_factory=lambda: time.monotonic() + SAVE_SECONDS)
 
     @classmethod
     def reopen(cls, writer: RunWriter) -> Self:
         """The saved journal, less whatever has lost a file since."""
         sizes = writer.folder.sizes()
-        if PROGRESS not in sizes:
-            return cls(writer, is_saved=True)
-        try:
-            played, tallies = _Reader(io.BytesIO(writer.folder.read_bytes(PROGRESS))).load()
-        except Exception as error:
-            raise InputError(
-                f"{writer.folder.path(PROGRESS)} is damaged ({error}); delete it to redo the whole run"
-            ) from None
+        saved = {name: _read(writer, name) for name in sorted(sizes) if name.startswith(PROGRESS)}
+        tallies = saved.pop(PROGRESS, {})
         for tally in (tally for own in tallies.values() for tally in own.values()):
             tally.nodes = {span: total for span, total in tally.nodes.items() if _whole(total.parts, sizes)}
-        return cls(writer, [each for each in played if _whole(each.parts, sizes)], tallies, is_saved=True)
+        played = [each for batch in saved.values() for each in batch if _whole(each.parts, sizes)]
+        return cls(writer, played, tallies, is_saved=True, _written=len(played))
 
     @property
     def conclusions(self) -> dict[int, Conclusion]:
@@ -81,12 +77,32 @@ class Journal:
             self.save()
 
     def save(self) -> None:
-        if self.writer:
-            started, sink = time.monotonic(), io.BytesIO()
-            _Writer(sink, protocol=5).dump((self.played, self.tallies))
-            self.writer.folder.write_bytes(PROGRESS, sink.getvalue())
-            self.is_saved = True
-            self._due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / SAVING_SHARE)
+        """Settings that are played are written once; the tallies replace their last state."""
+        if not self.writer:
+            return
+        started = time.monotonic()
+        if new := self.played[self._written :]:
+            _write(self.writer, f"{PROGRESS}-{time.time_ns()}", new)
+            self._written += len(new)
+        _write(self.writer, PROGRESS, self.tallies)
+        self.is_saved = True
+        self._due = time.monotonic() + max(SAVE_SECONDS, (time.monotonic() - started) / SAVING_SHARE)
+
+
+def _write(writer: RunWriter, name: str, value: object) -> None:
+    sink = io.BytesIO()
+    _Writer(sink, protocol=5).dump(value)
+    writer.folder.write_bytes(name, sink.getvalue())
+
+
+def _read(writer: RunWriter, name: str) -> Any:
+    data = writer.folder.read_bytes(name)
+    try:
+        return _Reader(io.BytesIO(data)).load()
+    except Exception as error:
+        raise InputError(
+            f"{writer.folder.path(name)} is damaged ({error}); delete it to redo the work that it records"
+        ) from None
 
 
 def _whole(parts: Iterable[Part], sizes: Mapping[str, int]) -> bool:

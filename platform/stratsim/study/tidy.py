@@ -52,7 +52,8 @@ def tidy(settings: Sequence[Setting], conclusions: Sequence[Conclusion]) -> Tidy
         findings=_sentences(settings, conclusions, "findings"),
     )
     if len(settings) > 1:
-        whole.tables["summary"] = [row | {"error": row.get("error")} for row in whole.tables["summary"]]
+        for row in whole.tables["summary"]:
+            row.setdefault("error", None)
         whole.tables["notes"] = [
             {**setting.key, "note": note}
             for setting, each in zip(settings, conclusions, strict=True)
