@@ -63,6 +63,7 @@ def check(
     set: Mapping[str, Any] | None = None,
 ) -> Checkup:
     """Raises InputError for whatever a run would refuse at its start, or on its first agents."""
+    started = time.process_time()
     scenario = vary(load(scenario), set, agents, seed)
     model = scenario.model
     worlds = variants(scenario) or {BASE: scenario}
@@ -70,7 +71,7 @@ def check(
         with located(scenario.source):
             read_brief(scenario)
     checkup = Checkup(scenario.name, len(model.variables), len(scenario.behaviour.actions), scenario.agents)
-    checkup = _with_run(checkup, scenario, list(set or ())) if scenario.rules else checkup
+    checkup = _with_run(checkup, scenario, list(set or ()), started) if scenario.rules else checkup
     for name, world in worlds.items():
         where = "" if world is scenario else f"In {name}: "
         said = [*world.notes, *_reach_warnings(world)]
@@ -80,8 +81,8 @@ def check(
     return replace(checkup, rows=model.table.rows if model.table else None)
 
 
-def _with_run(checkup: Checkup, scenario: Scenario, pinned: Sequence[str]) -> Checkup:
-    started = time.process_time()
+def _with_run(checkup: Checkup, scenario: Scenario, pinned: Sequence[str], started: float) -> Checkup:
+    """A run repeats all that was done since `started`: reading, fitting and preparing rules."""
     settings = expand(named([scenario]), pinned)
     budget, doubt = Budget(settings), Doubt(scenario, pinned)
     example = next(iter(budget.sizes.values())).example

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stratsim.causal.tables.column import Floats
+from stratsim.engine.kernels import kernel
 
 
 class Derivatives(NamedTuple):
@@ -134,12 +135,37 @@ class Multinomial(Likelihood):
 
     def derivatives(self, x: Floats, offset: Floats, y: Floats, theta: Floats) -> Derivatives:
         eta = np.vstack([np.zeros(len(y)), theta.reshape(self.predictors, -1) @ x])
-        log_p = eta - np.logaddexp.reduce(eta)
+        eta -= eta.max(axis=0)
+        log_p = eta - np.log(np.exp(eta).sum(axis=0))
         chosen = np.arange(self.levels)[:, None] == y
         p = np.exp(log_p[1:])
-        weighted = (p[:, None] * x).reshape(len(theta), -1)
-        hessian = -(weighted @ weighted.T)
-        for block in np.arange(len(theta)).reshape(self.predictors, -1):
-            hessian[np.ix_(block, block)] += weighted[block] @ x.T
+        upper = _multinomial_curvature(x, p).reshape(len(x), len(x), len(p), len(p))
+        hessian = upper + upper.swapaxes(0, 1) * ~np.eye(len(x), dtype=bool)[:, :, None, None]
+        hessian = hessian.transpose(2, 0, 3, 1).reshape(len(theta), len(theta))
         scores = ((p - chosen[1:])[:, None] * x).reshape(len(theta), -1)
         return Derivatives(float(-log_p[chosen].sum()), scores, hessian)
+
+
+@kernel
+def _multinomial_curvature(x: Floats, p: Floats) -> Floats:
+    """Sums of x[i] x[j] (diag(p) - p p') for i <= j: (terms, terms, predictors^2).
+
+    Most terms are indicators and 0 in most rows, which a matrix product could not skip.
+    """
+    terms, predictors = len(x), len(p)
+    sums = np.zeros((terms, terms, predictors * predictors))
+    weights, present = np.empty(predictors * predictors), np.empty(terms, np.int64)
+    for row in range(x.shape[1]):
+        for a in range(predictors):
+            for b in range(predictors):
+                weights[a * predictors + b] = p[a, row] * ((a == b) - p[b, row])
+        count = 0
+        for i in range(terms):
+            present[count] = i
+            count += x[i, row] != 0
+        for first in range(count):
+            for j in present[first:count]:
+                product, target = x[present[first], row] * x[j, row], sums[present[first], j]
+                for k in range(len(weights)):
+                    target[k] += product * weights[k]
+    return sums
