@@ -23,7 +23,7 @@ MAX_PERSONAL_MATRIX = 50
 _COST_KEYS = ("linear", "quadratic", "fixed", "matrix", "formula", "scale")
 _RESPONSE_KEYS = (
     *("foresight", "intervention", "max_actions", "epsilon", "slack", "unresponsive"),
-    *("score_noise", "weight_noise", "solver", "effort", "audit"),
+    *("score_noise", "weight_noise", "solver", "effort"),
 )
 
 Checks = dict[str, Node]
@@ -66,7 +66,6 @@ def _response(top: Section, behaviour: Behaviour, scope: Scope, checks: Checks) 
         weight_noise=price(section, "weight_noise", scope, checks),
         always_search=section.choice("solver", ("auto", "search"), "auto") == "search",
         effort=_count(section, "effort", scope, 1, MAX_EFFORT) if "effort" in section else 1,
-        audited=_count(section, "audit", scope, 0, 2**53) if "audit" in section else None,
     )
 
 

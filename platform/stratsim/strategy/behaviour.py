@@ -20,7 +20,6 @@ class Behaviour:
     chance `unresponsive` it does nothing at all. It misjudges its score by a normal error with the standard
     deviation `score_noise`, and how much a change in each feature counts by a share whose standard deviation
     is `weight_noise`. With `always_search`, the general search answers even where an exact solver exists.
-    `audited` is the number of agents on whom burden and regret are measured, if the user chose one.
     """
 
     actions: tuple[Action, ...]
@@ -36,7 +35,6 @@ class Behaviour:
     weight_noise: Node = ZERO
     always_search: bool = False
     effort: int = 1
-    audited: int | None = None
 
     @property
     def within(self) -> dict[str, Range]:
