@@ -27,6 +27,7 @@ from stratsim.strategy.actions import Action
 from stratsim.strategy.linear import SAFETY, Linear, linear_form
 from stratsim.strategy.problem import TIE, Problem, Response
 from stratsim.strategy.refusals import unbounded
+from stratsim.strategy.spans import span
 
 
 @dataclass(frozen=True)
@@ -89,7 +90,9 @@ def solve(problem: Problem) -> Response | None:
 def _starts_at_zero(problem: Problem, action: Action, slope: Node) -> bool:
     """Whether small amounts in the useful direction are allowed for every agent who may go that way."""
     ways = [(slope > 0, action.low, action.high), (slope < 0, -action.high, -action.low)]
-    return all(ONE in (equal(useful, 0), near <= 0, far <= 0) for useful, near, far in ways)
+    return all(
+        useful is ZERO or any(span(end, problem.model)[1] <= 0 for end in ends) for useful, *ends in ways
+    )
 
 
 def _supply(problem: Problem, action: Action, slope: Node) -> _Supply:

@@ -15,7 +15,7 @@ from stratsim.engine.algebra import Rewriter, leaves
 from stratsim.engine.nodes import AGENT, INFINITY, ONE, ZERO, Node, as_node, lookup, maximum, nonzero, symbol, where
 from stratsim.engine.parser import Scope
 from stratsim.engine.program import Column, Program, Sum
-from stratsim.errors import InputError, located
+from stratsim.errors import InputError
 from stratsim.scenario.fields import Section
 from stratsim.simulation.model import StrategicModel
 from stratsim.simulation.outcome import Outcome
@@ -60,12 +60,11 @@ class Auditor:
 
     def __init__(self, scenario: Scenario, first: int = 0) -> None:
         self._scenario, self._first = scenario, first
-        with located(scenario.source):
-            section = Section(scenario.spec).section("audit", ("agents", "regret_agents", "qualified"))
-            everyone = section.get("agents") == "all"
-            self._wanted = scenario.agents if everyone else section.whole("agents", 0) if "agents" in section else None
-            self._regret_agents = min(section.whole("regret_agents", REGRET_AGENTS), scenario.agents)
-            self._chosen = nonzero(section.expression("qualified", self._scope)) if "qualified" in section else None
+        section = Section(scenario.spec).section("audit", ("agents", "regret_agents", "qualified"))
+        everyone = section.get("agents") == "all"
+        self._wanted = scenario.agents if everyone else section.whole("agents", 0) if "agents" in section else None
+        self._regret_agents = min(section.whole("regret_agents", REGRET_AGENTS), scenario.agents)
+        self._chosen = nonzero(section.expression("qualified", self._scope)) if "qualified" in section else None
 
     def audit(self, outcomes: Sequence[Outcome]) -> list[Audit]:
         audits = self.burdens([outcome.rule for outcome in outcomes])

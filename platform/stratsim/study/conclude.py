@@ -10,6 +10,7 @@ from stratsim.simulation.outcome import Outcome
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.statistics import Statistics
 from stratsim.simulation.summary import Row, summarise
+from stratsim.study.audit import Audit, Auditor
 from stratsim.study.describe import describe_rule
 from stratsim.study.evaluate import Evaluator, asks_agents, plan_for
 from stratsim.study.notes import explain
@@ -71,6 +72,7 @@ def repeats(scenario: Scenario) -> int:
 def published(scenario: Scenario) -> list[Outcome]:
     """What follows from each of the scenario's rules, once it is prepared."""
     with located(scenario.source):
+        Auditor(scenario)  # a mistake in [audit] should not wait for the end of the run
         if not scenario.rules:
             raise InputError('[rules] is missing or empty; add one such as [rules.mine] score = "X"')
         return plan_for(scenario, list(map(scenario.prepared, scenario.rules))).outcomes
@@ -86,17 +88,19 @@ def conclude(
     explained = explained and not asks_agents(scenario)  # the explanations are about what a solver would do
     general = Conclusion(notes=[*scenario.notes, *scenario.preparer.notes])
     with located(scenario.source):
-        cases = [_case(scenario, *each, explained) for each in zip(outcomes, statistics, strict=True)]
+        audits = Auditor(scenario).audit(outcomes)
+        cases = [_case(scenario, *each, explained) for each in zip(outcomes, statistics, audits, strict=True)]
     return Conclusion.joined([general, *cases]).keyed(key or {})
 
 
-def _case(scenario: Scenario, outcome: Outcome, statistics: Statistics, explained: bool) -> Conclusion:
+def _case(scenario: Scenario, outcome: Outcome, statistics: Statistics, audit: Audit, explained: bool) -> Conclusion:
     doubt = fit_doubt(scenario, outcome.rule)
-    row, *by_group = summarise(scenario, outcome, statistics, doubt.variance if doubt else None)
+    rows = summarise(scenario, outcome, statistics, doubt.variance if doubt else None)
+    row, *by_group = (each | audit.row(cell) for each, cell in zip(rows, statistics.cells, strict=True))
     counts, sums = statistics.batches
     batches: Row = {"rule": outcome.rule.name, "batch_counts": counts, "batch_sums": sums}
     batches |= {"fit_draws": doubt.draws} if doubt else {}
     tables = {"summary": [row], "by_group": by_group, "statistics": [batches]}
     return Conclusion(
-        tables, [describe_rule(outcome)], list(explain(scenario, outcome, row) if explained else ())
+        tables, [describe_rule(outcome)], [*(explain(scenario, outcome, row) if explained else ()), *audit.notes]
     )

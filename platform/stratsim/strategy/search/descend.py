@@ -37,7 +37,6 @@ from stratsim.strategy.search.walkers import (
 
 _WIDEST_DIFFERENCE = 1e-4
 _TOLERANCE = 1e-10
-_TROUBLED = 4
 
 
 def descend(survey: Survey, walkers: Walkers, effort: int) -> None:
@@ -64,7 +63,7 @@ def _surround(walkers: Walkers, active: Integers, narrowest: float, points: Poin
     for item in range(len(active)):
         w = active[item]
         place, agent, size = walkers.place[w], walkers.agent[w], extent(walkers.place[w], TRIAL) or 0.1
-        width = min(max(0.01 * walkers.state[w, STRIDE], narrowest * size), _WIDEST_DIFFERENCE * size)
+        width = min(max(0.01 * (walkers.state[w, STRIDE] or 1.0), narrowest * size), _WIDEST_DIFFERENCE * size)
         count = add_point(points, count, agent, place[TRIAL])
         for k in range(place.shape[1]):
             amount, reach = place[TRIAL, k], width * place[SCALE, k]
@@ -131,7 +130,7 @@ def _differences(walkers: Walkers, w: int, points: Points, values: Floats, centr
 
 @lean
 def _rate(walkers: Walkers, w: int, amounts: Floats, values: Floats, centre: int, point: int) -> float:
-    """How fast the Lagrangian rises from the centre towards a point. At first only the level counts."""
+    """How fast the Lagrangian rises from the centre towards a point. Without a multiplier, the level does."""
     if amounts[point] == amounts[centre]:
         return np.inf
     rise = values[COST, point] - values[COST, centre]
@@ -141,7 +140,7 @@ def _rate(walkers: Walkers, w: int, amounts: Floats, values: Floats, centre: int
             if walkers.multipliers[w, row]
             else 0.0
         )
-    if not walkers.state[w, AGE]:
+    if not walkers.state[w, AGE] and not walkers.multipliers[w, LEVEL]:
         rise = 1e-6 * rise - (values[LEVEL, point] - values[LEVEL, centre])
     return float(rise / abs(amounts[point]))
 
@@ -150,7 +149,7 @@ def _rate(walkers: Walkers, w: int, amounts: Floats, values: Floats, centre: int
 def _learn(walkers: Walkers, w: int, here: Floats, cheapest: bool, bench: Bench) -> None:
     """Judge the trial point: move there unless it is clearly worse, and adjust the trust in the model."""
     state, place = walkers.state[w], walkers.place[w]
-    if state[AGE]:
+    if state[AGE] and state[STRIDE]:
         _update_curvature(walkers, w, bench)
         ratio = (merit(walkers, w, walkers.values[w], cheapest) - merit(walkers, w, here, cheapest)) / state[
             PROMISED
@@ -224,8 +223,11 @@ def _plan(ground: Ground, walkers: Walkers, w: int, bench: Bench, hope: float) -
     allowed = values[LEVEL] >= 0 or not ground.cheapest
     for row in range(LEVEL + 1, len(values)):
         allowed = allowed and values[row] >= 0
-    if state[STRIDE] == 0 or (allowed and state[PROMISED] <= _TOLERANCE * stake):
-        return STUCK if state[SETBACKS] >= _TROUBLED or not _has_slope(walkers.slopes[w, LEVEL]) else ARRIVED
+    arrived = state[STRIDE] == 0 or (allowed and state[PROMISED] <= _TOLERANCE * stake)
+    if arrived and state[AGE] == 1 and ground.cheapest:  # the sides of zero were chosen without a multiplier
+        state[STRIDE] = 0.0
+    elif arrived:
+        return STUCK if state[SETBACKS] >= ground.patience or not _has_slope(walkers.slopes[w, LEVEL]) else ARRIVED
     state[PROMISED] = max(state[PROMISED], 100 * _TOLERANCE * stake)
     at_best = now - hope * (state[PROMISED] + 0.01 * stake)
     if state[AGE] > 2 and state[STRIDE] < 0.9 * state[RADIUS] and at_best > ground.loss[walkers.agent[w]]:

@@ -53,6 +53,9 @@ def explore(survey: Survey, effort: int, starts: int) -> Floats:
         _calibrate(ground, part.start, ladder, heights)
         _cloud(ground, part.start, scatter, cloud, here)
         values = survey.values(cloud)
+        if survey.landscape.problem.cost.coupled:
+            _stretch(ground, part.start, cloud, values)
+            values = survey.values(cloud)
         _choose(ground, part.start, cloud, values, found, np.empty(len(scatter) + 2))
     return found
 
@@ -110,12 +113,12 @@ def _calibrate(ground: Ground, start: int, points: Points, values: Floats) -> No
 
 @lean
 def _stake(values: Floats, first: int, end: int) -> float:
-    """Several times what the ladder's best rung earns, which is more than a better point is likely to cost."""
-    stake, least = np.inf, 0.0
+    """More than the best action is likely to cost: twice the most that a rung earns without a heavy loss."""
+    stake = 0.0
     for point in range(first, end):
-        if values[LOSS, point] < least:
-            stake, least = 4 * values[LEVEL, point], values[LOSS, point]
-    return stake
+        if values[COST, point] < 3 * values[LEVEL, point] < np.inf:
+            stake = max(stake, 2 * values[LEVEL, point])
+    return stake or np.inf
 
 
 @lean
@@ -172,6 +175,26 @@ def _cloud(ground: Ground, start: int, scatter: Floats, points: Points, here: Fl
         points.first[item + 1] = count
     for k in range(len(here)):
         here[k] = 0.0
+
+
+@lean_kernel
+def _stretch(ground: Ground, start: int, points: Points, values: Floats) -> None:
+    """Actions that offset each other's cost can go much further together than the ladder showed. Move each
+    point of several actions along its ray, to where it would cost what its place in the scatter suggests."""
+    for item in range(len(points.first) - 1):
+        rooms = ground.room[start + item]
+        for k in range(len(rooms)):
+            points.amounts[k, points.first[item] + 1] = ground.best[start + item, k]
+        for point in range(points.first[item] + 2, points.first[item + 1]):
+            expected, taken = 0.0, 0
+            for k in range(len(rooms)):
+                amount = points.amounts[k, point]
+                if amount != 0:
+                    share = abs(amount) / rooms[k, REACH_UP if amount > 0 else REACH_DOWN]
+                    expected, taken = expected + rooms[k, PRICE] * share**1.6, taken + 1
+            factor = min(np.sqrt(expected / values[COST, point]), 8.0)
+            for k in range(len(rooms) if taken > 1 and factor > 0 else 0):
+                points.amounts[k, point] = nearest(rooms[k], ground.step[k], factor * points.amounts[k, point])
 
 
 @lean_kernel

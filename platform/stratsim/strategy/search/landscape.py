@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stratsim.engine.distributions import logit
-from stratsim.engine.nodes import INFINITY, Node, clip, where
+from stratsim.engine.nodes import INFINITY, TRUTHS, Node, clip, walk, where
 from stratsim.engine.program import Floats, Integers, Program
 from stratsim.strategy.actions import Action
 from stratsim.strategy.lean import lean, lean_kernel
@@ -25,12 +25,15 @@ SIDE, and the PRICE of going that far."""
 
 _POINTS_AT_ONCE, _OPAQUE_POINTS_AT_ONCE = 2**15, 2**20
 _TOKEN_PRICE = 1e-12
+_JUMPS = TRUTHS | {"floor", "round", "mod", "lookup", "call"}
+_KINKS = _JUMPS | {"abs", "min", "max"}
 
 
 class Ground(NamedTuple):
     """Some agents' `room` (agents, actions, ROOM), with the `best` amounts found for each and their `loss`.
 
     `step` and `switch` are by action; taking a switch, however little, changes the cost or the score at once.
+    A walker that has had `patience` setbacks is not trusted to have arrived.
     """
 
     room: Floats
@@ -40,6 +43,7 @@ class Ground(NamedTuple):
     switch: Floats
     cap: int
     cheapest: bool
+    patience: int
 
 
 class Points(NamedTuple):
@@ -72,6 +76,8 @@ class Landscape:
         ]
         values, context = localise([loss, problem.cost.of(amounts), _level(problem), *slacks])
         self.rows, self._program, self._context = len(values), Program(values), list(context)
+        operations = {node.op for node in walk(localise([problem.score, problem.cost.formula])[0])}
+        self.has_jumps, self.has_kinks = bool(operations & _JUMPS), bool(operations & _KINKS)
         room = [node for action in problem.actions for node in _room(problem, action)]
         self.columns = [problem.staying_loss, *room, *context.values()]
 
@@ -92,6 +98,7 @@ class Landscape:
             np.array(switch, dtype=np.float64),
             problem.cap or n,
             problem.seeks_cheapest,
+            1 if self.has_kinks else 4,
         )
         return Survey(self, ground, dict(zip(self._context, columns[known:], strict=True)))
 

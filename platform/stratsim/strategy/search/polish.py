@@ -8,6 +8,8 @@ from stratsim.engine.program import Floats, Integers
 from stratsim.strategy.lean import lean, lean_kernel
 from stratsim.strategy.search.landscape import (
     LOSS,
+    REACH_DOWN,
+    REACH_UP,
     SIDE,
     Ground,
     Points,
@@ -44,7 +46,7 @@ def polish(survey: Survey, walkers: Walkers, effort: int) -> None:
     for jumps in _jumps(n, effort):
         if not len(active):
             return
-        points = points_for(len(active), (len(_ALONG) + 1) * n + len(jumps) + 1, n)
+        points = points_for(len(active), (len(_ALONG) + 3) * n + len(jumps) + 1, n)
         _poll(ground, walkers, active, jumps, points)
         active = active[: _move(ground, walkers, active, points, survey.values(points), 0.5 * effort)]
 
@@ -85,11 +87,24 @@ def _poll(ground: Ground, walkers: Walkers, active: Integers, jumps: Floats, poi
             if amount != 0:
                 count = add_point(points, count, agent, place[KEPT])
                 points.amounts[k, count - 1] = 0.0
+            count = _scan(ground, agent, place, k, walkers.state[w, AGE], points, count)
         for j in range(len(jumps)):
             scale = 1.0 if j % 2 else min(4 * finest, 1.0) if j % 4 else np.sqrt(finest)
             count = add_point(points, count, agent, place[KEPT])
             _jump(ground, agent, place, jumps[j], scale, size, points.amounts[:, count - 1])
         points.first[item + 1] = count
+
+
+@lean
+def _scan(ground: Ground, agent: int, place: Floats, k: int, age: float, points: Points, count: int) -> int:
+    """Two other amounts of one action, from anywhere in its reach; the golden ratio spreads them over rounds."""
+    room = ground.room[agent, k]
+    for half in range(0 if ground.cheapest else 2):
+        share = ((age * 0.6180339887) % 1 + half) / 2
+        amount = share * (room[REACH_UP] + room[REACH_DOWN]) - room[REACH_DOWN]
+        count = add_point(points, count, agent, place[KEPT])
+        points.amounts[k, count - 1] = nearest(room, ground.step[k], amount)
+    return count
 
 
 @lean
@@ -119,8 +134,9 @@ def _move(
         for k in range(place.shape[1] if leap else 0):
             place[_MESH, k] = max(place[_MESH, k], min((before - state[KEPT_LOSS]) / abs(before), 0.2), 0.02)
         coarsest, state[AGE] = _coarsest(place), state[AGE] + 1
+        stake = abs(before) + abs(ground.loss[walkers.agent[w]])
         behind = state[KEPT_LOSS] - ground.loss[walkers.agent[w]]
-        if coarsest > _FINEST and (state[AGE] < 6 or behind <= hope * abs(before) * np.sqrt(coarsest)):
+        if coarsest > _FINEST and (state[AGE] < 6 or behind <= hope * stake * np.sqrt(coarsest)):
             active[going] = w
             going += 1
     return going

@@ -46,7 +46,8 @@ class _Search:
     def __init__(self, problem: Problem) -> None:
         self.landscape = Landscape(problem)
         self._names, self._effort = list(problem.amounts), problem.effort
-        self._starts = 1 + problem.effort * (1 + (len(self._names) > 1))
+        self._breadth = problem.effort * (1 + self.landscape.has_jumps)
+        self._starts = 1 + self._breadth * (1 + (len(self._names) > 1))
         self._walkers = _VALUES_AT_ONCE // values_per_walker(len(self._names), self.landscape.rows)
 
     def __call__(self, *columns: Floats) -> Floats:
@@ -55,7 +56,7 @@ class _Search:
 
     def _solve(self, survey: Survey) -> Floats:
         ground = survey.ground
-        found = explore(survey, self._effort, self._starts)
+        found = explore(survey, self._breadth, self._starts)
         self._require_bounded(survey)
         found = np.concatenate([found, np.zeros_like(found[:, :1])], axis=1)
         agents, slots = np.nonzero(~np.isnan(found[:, :, 0]))

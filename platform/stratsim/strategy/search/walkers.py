@@ -8,6 +8,7 @@ from stratsim.engine.program import Floats, Integers
 from stratsim.strategy.lean import lean, lean_kernel
 from stratsim.strategy.problem import LEAST_AMOUNT
 from stratsim.strategy.search.landscape import (
+    LEVEL,
     LOSS,
     MAX,
     MIN,
@@ -73,6 +74,7 @@ def _set_out(ground: Ground, starts: Floats, walkers: Walkers, relaxed: bool) ->
             place[LOW, k], place[HIGH, k] = _box(room, ground.step[k], ground.switch[k] > 0, amount, relaxed)
             place[SCALE, k] = max(room[REACH_UP], room[REACH_DOWN]) or room[UNIT]
             walkers.curvature[w, k, k] = 2 * max(room[PRICE], 0.02 * dearest)
+        walkers.multipliers[w, LEVEL] = not ground.cheapest
         walkers.state[w, RADIUS], walkers.state[w, STRIDE], walkers.state[w, KEPT_LOSS] = 1.0, 1.0, np.inf
 
 
