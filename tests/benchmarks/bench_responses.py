@@ -112,7 +112,7 @@ def general(seed, kind, score, threshold, agents, looped=LOOPED_AGENTS):
 def network(seed):
     x = np.random.default_rng(seed).normal(size=(5, 2000))
     y = np.tanh(x[0]) + 0.5 * x[1] * x[2] + np.sin(x[3]) + 0.3 * x[4]
-    fitted = MLPRegressor((16,), "tanh", solver="lbfgs", max_iter=500, tol=1e-3, random_state=seed).fit(x.T, y)
+    fitted = MLPRegressor(hidden_layer_sizes=16, activation="tanh", solver="lbfgs", max_iter=500, tol=1e-3, random_state=seed).fit(x.T, y)
     return lambda A, B, C, D, E: fitted.predict(np.column_stack([A, B, C, D, E])).reshape(np.shape(A))
 
 

@@ -28,11 +28,12 @@ from stratsim.engine.nodes import (
     where,
 )
 from stratsim.engine.program import Floats, Program
-from stratsim.strategy import finite, plain
+from stratsim.strategy import plain
 from stratsim.strategy.actions import Action
 from stratsim.strategy.convex import solver as convex
 from stratsim.strategy.linear import linear_form
 from stratsim.strategy.local import parts_of
+from stratsim.strategy.options import amounts_at, combinations
 from stratsim.strategy.problem import Problem, Response
 from stratsim.strategy.spans import span
 
@@ -149,12 +150,12 @@ def _by_step(case: _Case) -> list[_Case]:
     if not names or any(link & names and link - names for link in [*linked, problem.cost.coupled]):
         return []
     extents = [(span(a.first_step, problem.model)[0], span(a.last_step, problem.model)[1]) for a in actions]
-    rows = finite.combinations(replace(problem, actions=actions), extents, MAX_CASES)
+    rows = combinations(replace(problem, actions=actions), extents, MAX_CASES)
     return [] if rows is None else [_settle(case, actions, row) for row in rows.tolist()]
 
 
 def _settle(case: _Case, actions: Sequence[Action], multiples: Sequence[float]) -> _Case:
-    settled, allowed = finite.amounts_at(actions, [as_node(k) for k in multiples])
+    settled, allowed = amounts_at(actions, [as_node(k) for k in multiples])
     rest = _rewritten(case.problem, {amount(name): value for name, value in settled.items()})
     cap = None if rest.cap is None else rest.cap - sum(map(bool, multiples))
     rest = replace(rest, cap=cap).among(rest.amounts.keys() - settled.keys())

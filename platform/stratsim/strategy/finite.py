@@ -1,35 +1,35 @@
 """Exact best responses when every action has a step and finitely many amounts: try them all.
 
-The combinations of the first few actions are written out as expressions, in which equal parts are shared and
-whatever does not depend on the agent folds into constants. Those of the other actions, if any, are inputs,
-and an agent is shown only the ones that it is allowed and that could still be cheap enough. Combinations are
-tried in an order that settles ties: least of the last action first, then of the one before it, and so on.
+The combinations of the first few actions are written out as expressions. Those of the other actions, if any,
+are inputs, and an agent is shown only the ones that it is allowed and that could still be cheap enough.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from stratsim.engine.algebra import Rewriter
+from stratsim.engine.algebra import substitute
 from stratsim.engine.nodes import (
     INFINITY,
     ONE,
+    ZERO,
     Node,
     amount,
     apply,
-    as_node,
     call,
-    lookup,
     maximum,
     minimum,
     outputs,
     where,
 )
 from stratsim.engine.program import Column, Floats, Program
+from stratsim.errors import InputError
 from stratsim.strategy.actions import STEP_TOLERANCE, Action
+from stratsim.strategy.linear import linear_form
 from stratsim.strategy.local import localise, parts_of
+from stratsim.strategy.options import Extent, Judge, amounts_at, combinations, efficient
 from stratsim.strategy.problem import TIE, Problem, Response
 from stratsim.strategy.refusals import too_large
 from stratsim.strategy.spans import span
@@ -38,13 +38,9 @@ NAME = "enumeration"
 MAX_COMBINATIONS = 500_000
 MAX_OPAQUE_COMBINATIONS = 50_000
 
-_SMALL = 2048
-_WRITTEN_OUT = 160
+_SMALL, _SIFTED, _WRITTEN_OUT = 2048, 50_000, 256
 _PAIRS_AT_ONCE, _OPAQUE_PAIRS_AT_ONCE = 2**14, 2**19
 _TO_BEAT = amount("#loss")
-
-Extent = tuple[float, float]
-"""The least and the greatest multiple of an action's step that some agent could take."""
 
 
 def solve_small(problem: Problem) -> Response | None:
@@ -53,52 +49,25 @@ def solve_small(problem: Problem) -> Response | None:
 
 
 def solve(problem: Problem, most: int | None = None) -> Response | None:
+    """With more combinations than `most` it declines. So it does if only prices bound them and they are many;
+    otherwise too many are refused."""
     if not all(action.step for action in problem.actions):
         return None
     ends = [_ends(problem, action) for action in problem.actions]
     if any(abs(end) is INFINITY for pair in ends for end in pair):
         return None
-    certain = [(span(first, problem.model)[0], span(last, problem.model)[1]) for first, last in ends]
-    if not problem.is_opaque and (few := combinations(problem, certain, _WRITTEN_OUT)) is not None:
-        return _response(problem, _written_out(problem, few))
+    if (few := _few(problem, ends)) is not None:
+        return _response(problem, Judge.of(problem).choose(few, problem.staying_loss)[1])
     pilot = problem.model.pilot([end for pair in ends for end in pair])
     usual = list(zip(pilot[::2].min(axis=1), pilot[1::2].max(axis=1), strict=True))
     unbounded = any(abs(end) is INFINITY for action in problem.actions for end in (action.low, action.high))
     most = most or (_most(problem) // 8 if unbounded or not np.isfinite(pilot).all() else None)
-    if combinations(problem, usual, most or _most(problem)) is None:
-        if most:
-            return None
-        raise _refusal(problem, usual)
-    block = _Block(problem, ends)
-    return _response(problem, outputs(call(block, block.columns, problem.wanting), len(ends)))
-
-
-def combinations(problem: Problem, extents: Sequence[Extent], most: int) -> Floats | None:
-    """Rows of multiples for the problem's actions, in the order that settles ties; None if there are more
-    than `most`. Those that break the cap, or set one variable twice, are left out."""
-    rows = np.zeros((1, 0))
-    for k, (first, last) in enumerate(extents):
-        if not last - first < most:
-            return None
-        levels = np.arange(first, last + 1)
-        levels = levels[np.lexsort([-levels, abs(levels)])]
-        levels = levels[levels != 0]
-        rivals = [j for j in range(k) if set(problem.actions[j].sets) & set(problem.actions[k].sets)]
-        free = ~rows[:, rivals].any(axis=1)
-        free &= np.count_nonzero(rows, axis=1) < (math.inf if problem.cap is None else problem.cap)
-        if len(rows) + len(levels) * free.sum() > most:
-            return None
-        more = np.column_stack([np.tile(rows[free], (len(levels), 1)), np.repeat(levels, free.sum())])
-        rows = np.vstack([np.column_stack([rows, np.zeros(len(rows))]), more])
-    return rows
-
-
-def amounts_at(actions: Sequence[Action], multiples: Sequence[Node]) -> tuple[dict[str, Node], Node]:
-    """The amounts at some multiples of the steps, and whether all of them are allowed."""
-    pairs = {action.name: action.at_step(k) for action, k in zip(actions, multiples, strict=True)}
-    return {name: pair[0] for name, pair in pairs.items()}, math.prod(
-        (p[1] for p in pairs.values()), start=ONE
-    )
+    if combinations(problem, usual, most or _most(problem)) is not None:
+        block = _Block(problem, ends)
+        return _response(problem, outputs(call(block, block.columns, problem.wanting), len(ends)))
+    if most:
+        return None
+    raise _refusal(problem, usual)
 
 
 def _ends(problem: Problem, action: Action) -> tuple[Node, Node]:
@@ -106,11 +75,21 @@ def _ends(problem: Problem, action: Action) -> tuple[Node, Node]:
     return maximum(action.first_step, -most), minimum(action.last_step, most)
 
 
+def _few(problem: Problem, ends: Sequence[tuple[Node, Node]]) -> Floats | None:
+    """All the combinations that any agent could want, if they are certain to be few."""
+    if problem.is_opaque:
+        return None
+    certain = [(span(first, problem.model)[0], span(last, problem.model)[1]) for first, last in ends]
+    rows = combinations(problem, certain, _SIFTED if linear_form(problem) else _WRITTEN_OUT)
+    rows = rows if rows is None else efficient(problem, rows)
+    return rows if rows is not None and len(rows) <= _WRITTEN_OUT else None
+
+
 def _most(problem: Problem) -> int:
     return MAX_OPAQUE_COMBINATIONS if problem.is_opaque else MAX_COMBINATIONS
 
 
-def _refusal(problem: Problem, extents: Sequence[Extent]) -> Exception:
+def _refusal(problem: Problem, extents: Sequence[Extent]) -> InputError:
     counts = [max(last - first, 0) + 1 for first, last in extents]
     finest = problem.actions[int(np.argmax(counts))].name
     reason = f"they have {math.prod(counts):,.7g} combinations, against a limit of {_most(problem):,}"
@@ -122,12 +101,6 @@ def _response(problem: Problem, multiples: Sequence[Node]) -> Response:
     return Response.of(amounts, problem.cost, NAME, problem.wanting, may_tie=problem.can_tie)
 
 
-def _written_out(problem: Problem, rows: Floats) -> list[Node]:
-    options = (amounts_at(problem.actions, [as_node(k) for k in row]) for row in rows[1:].tolist())
-    position = problem.first_best((problem.loss(*option) for option in options), problem.staying_loss)[1]
-    return [lookup(column, position + 1) for column in rows.T]
-
-
 class _Block:
     """The best multiples, of shape (actions, agents), as a function of `columns`."""
 
@@ -137,29 +110,29 @@ class _Block:
         self._problem, self._unknowns = problem, list(problem.amounts.values())
         amounts, allowed = amounts_at(problem.actions, self._unknowns)
         floor = problem.cost.additive().of(amounts) if problem.seeks_cheapest else -INFINITY
-        floor = where(allowed, floor, INFINITY)
-        loss = problem.loss(amounts, floor < _TO_BEAT if problem.is_opaque else allowed)
-        (self._loss, self._floor), context = localise([loss, floor])
-        self._context = list(context)
+        hopeful = where(allowed, floor < _TO_BEAT, 0)
+        judge = Judge.of(problem, hopeful if problem.is_opaque else ONE)
+        (loss, passes, self._hopeful), context = localise([judge.loss, judge.passes, hopeful])
+        self._judge, self._context = Judge(problem, loss, passes), list(context)
         self.columns = [problem.staying_loss, *(end for pair in ends for end in pair), *context.values()]
-        self._programs: dict[bytes, Program] = {}
+        self._programs: dict[tuple[tuple[int, ...], bytes], Program] = {}
 
     def __call__(self, to_beat: Floats, *columns: Floats) -> Floats:
-        n = len(self._unknowns)
-        extents = [(columns[2 * k].min(), columns[2 * k + 1].max()) for k in range(n)]
-        inner, outer = self._divide(extents)
-        context = dict(zip(self._context, columns[2 * n :], strict=True))
-        best, chosen = to_beat.copy(), np.zeros((n, len(to_beat)))
+        n, count = len(self._unknowns), len(to_beat)
+        inner, outer = self._divide([(columns[2 * k].min(), columns[2 * k + 1].max()) for k in range(n)])
+        program, chosen = self._program(inner), np.zeros((n, count))
+        given = dict(zip(self._context, columns[2 * n :], strict=True)) | {_TO_BEAT: to_beat.copy()}
         most = _OPAQUE_PAIRS_AT_ONCE if self._problem.is_opaque else _PAIRS_AT_ONCE
-        for options in parts_of(len(outer), most // len(best)):
-            loss, position = self._try(inner, outer[options], context, best)
-            least = loss.min(axis=0)
-            option = np.argmax(loss <= least + TIE * abs(least), axis=0)
-            agents = np.flatnonzero(least < best)
-            option = option[agents]
-            best[agents] = loss[option, agents]
-            rows = inner[position[option, agents].astype(np.int64)], outer[options][option]
-            chosen[:, agents] = np.hstack(rows).T
+        for part in parts_of(len(outer), most // count):
+            rows = outer[part]
+            inputs = {
+                node: np.tile(each, len(rows)) if len(rows) > 1 else each for node, each in given.items()
+            }
+            inputs.update(
+                zip(self._unknowns[inner.shape[1] :], np.repeat(rows.T, count, axis=1), strict=True)
+            )
+            answers = program.run(len(rows) * count, 0, inputs).columns.reshape(-1, len(rows), count)
+            _keep_better(answers, rows, given[_TO_BEAT], chosen)
         return chosen
 
     def _divide(self, extents: Sequence[Extent]) -> tuple[Floats, Floats]:
@@ -171,27 +144,27 @@ class _Block:
             if (rows := combinations(problem, extents[: count + 1], _WRITTEN_OUT)) is None:
                 break
             inner = rows
-        count = inner.shape[1]
-        outer = combinations(
-            replace(problem, actions=problem.actions[count:]), extents[count:], _most(problem)
-        )
+        rest = replace(problem, actions=problem.actions[inner.shape[1] :])
+        outer = combinations(rest, extents[inner.shape[1] :], _most(problem))
         assert outer is not None
         return inner, outer
 
-    def _try(self, inner: Floats, outer: Floats, context: Mapping[Node, Floats], best: Floats) -> Floats:
-        """The least loss and its row of `inner`, of shape (2, outer, agents)."""
-        given = {**context, _TO_BEAT: best}
-        inputs = {node: np.tile(c, len(outer)) if len(outer) > 1 else c for node, c in given.items()}
-        for unknown, column in zip(self._unknowns[inner.shape[1] :], outer.T, strict=True):
-            inputs[unknown] = np.repeat(column, len(best))
-        answers = self._program(inner).run(len(outer) * len(best), 0, inputs).columns
-        return answers.reshape(2, len(outer), -1)
-
     def _program(self, inner: Floats) -> Program:
-        key = repr(inner.shape).encode() + inner.tobytes()
+        """The least loss over `inner`, and its multiples."""
+        key = inner.shape, inner.tobytes()
         if key not in self._programs:
-            at = [Rewriter(dict(zip(self._unknowns, row, strict=False))) for row in inner.tolist()]
-            loss, position = self._problem.first_best((each(self._loss) for each in at), _TO_BEAT)
-            hopeful = at[0](self._floor) < _TO_BEAT
-            self._programs[key] = Program([Column(loss, hopeful, _TO_BEAT), Column(position, hopeful)])
+            loss, multiples = self._judge.choose(inner, _TO_BEAT)
+            when = substitute(self._hopeful, dict.fromkeys(self._unknowns[: inner.shape[1]], ZERO))
+            self._programs[key] = Program(
+                [Column(loss, when, _TO_BEAT), *(Column(k, when) for k in multiples)]
+            )
         return self._programs[key]
+
+
+def _keep_better(answers: Floats, outer: Floats, best: Floats, chosen: Floats) -> None:
+    """`answers` has the loss and the inner multiples for each of the `outer` rows and each agent."""
+    least = answers[0].min(axis=0)
+    agents = np.flatnonzero(least < best)
+    option = np.argmax(answers[0][:, agents] <= least[agents] + TIE * abs(least[agents]), axis=0)
+    best[agents], *inner = answers[:, option, agents]
+    chosen[:, agents] = [*inner, *outer[option].T]

@@ -25,12 +25,15 @@ from stratsim.engine.nodes import (
 )
 from stratsim.strategy.actions import Action
 from stratsim.strategy.costs import Cost
+from stratsim.strategy.local import varying
 
 LEAST_AMOUNT = 1e-9
 """The smallest amount that holds a variable."""
 
 TIE = 1e-12
 """Costs that differ by less than this share are equal."""
+
+_TOTAL = frozenset("amount add mul abs min max lt le eq floor round sin cos tanh sigmoid settle".split())
 
 
 class Limit(NamedTuple):
@@ -102,11 +105,23 @@ class Problem:
         lumpy = [a for a in self.actions if a.step or a.name in self.cost.fixed or a.name not in smooth]
         return len(lumpy) > 1
 
-    @cached_property
+    @property
     def is_opaque(self) -> bool:
         """Whether trying an action takes a call of a Python function."""
-        roots = [self.score, self.cost.formula, *(limit.value for limit in self.limits)]
-        return any(leaves([node], "amount") for node in leaves(roots, "call"))
+        return "call" in self.operations
+
+    @cached_property
+    def operations(self) -> set[str]:
+        """What the score, the cost's formula and the limits do to the amounts."""
+        return {
+            node.op
+            for node in varying([self.score, self.cost.formula, *(each.value for each in self.limits)])
+        }
+
+    @property
+    def _is_partial(self) -> bool:
+        """Whether some amounts could give a value that is not a number."""
+        return not self.operations <= _TOTAL
 
     @property
     def wanting(self) -> Node:
@@ -152,8 +167,17 @@ class Problem:
         elif self.least_gain is not None:
             loss = where(self.gain(amounts, allowed) >= self.least_gain * (1 - TIE), cost, INFINITY)
         else:
-            loss = 100 * TIE * cost - self.gain(amounts, allowed)  # so that a tie goes to the cheaper action
-        return _or_infinite(where(allowed, where(self.permits(amounts, allowed), loss, INFINITY), INFINITY))
+            earned = self.reward * (self.score_at(amounts, allowed) - self.at_rest(self.score))
+            loss = (1 + 100 * TIE) * cost - earned  # so that a tie goes to the cheaper action
+        loss = where(allowed, where(self.permits(amounts, allowed), loss, INFINITY), INFINITY)
+        return _or_else(loss, INFINITY) if self._is_partial else loss
+
+    def passes(self, amounts: Mapping[str, Node], allowed: Node = ONE) -> Node:
+        """Whether amounts are allowed and reach the threshold; never, if there is none."""
+        if self.threshold is None:
+            return ZERO
+        passes = allowed * self.permits(amounts) * (self.score_at(amounts) >= self.threshold)
+        return _or_else(passes, ZERO) if self._is_partial else passes
 
     def first_best(self, losses: Iterable[Node], to_beat: Node) -> tuple[Node, Node]:
         """The least of the losses and its position, the first among equals; -1 if none beats `to_beat`."""
@@ -172,12 +196,12 @@ class Problem:
         sizes = [budget / self.cost.linear[name]] if name in self.cost.linear else []
         if name in self.cost.quadratic:
             sizes.append(apply("sqrt", 2 * budget / self.cost.quadratic[name]))
-        return minimum(*map(_or_infinite, sizes))
+        return minimum(*(_or_else(size, INFINITY) for size in sizes))
 
     def unit(self, action: Action) -> Node:
         """An amount that makes a typical difference to one of the action's variables."""
         effects = [*action.moves.items(), *action.reports.items()]
-        sizes = [(self.model.spreads[name] or 1.0) / abs(factor) for name, factor in effects]
+        sizes = [(self.model.spreads.get(name) or 1.0) / abs(factor) for name, factor in effects]
         least = minimum(*sizes)
         return maximum(where(least < INFINITY, least, 1), action.step or -INFINITY)
 
@@ -201,11 +225,11 @@ class Problem:
         )
 
 
-def _or_infinite(value: Node) -> Node:
-    """Infinity in place of NaN: settling within an infinite spread gives the second value, if it is a number."""
+def _or_else(value: Node, otherwise: Node) -> Node:
+    """Replaces NaN: settling within an infinite spread gives the second value, if that is a number."""
     if value.is_constant:
-        return INFINITY if value is NAN else value
-    return settle(INFINITY, value, math.inf)
+        return otherwise if value is NAN else value
+    return settle(otherwise, value, math.inf)
 
 
 @dataclass(frozen=True)

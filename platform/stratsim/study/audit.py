@@ -12,7 +12,19 @@ import numpy as np
 
 from stratsim.causal.tables.column import some_rows
 from stratsim.engine.algebra import Rewriter, leaves
-from stratsim.engine.nodes import AGENT, INFINITY, ONE, ZERO, Node, as_node, lookup, maximum, nonzero, symbol, where
+from stratsim.engine.nodes import (
+    AGENT,
+    INFINITY,
+    ONE,
+    ZERO,
+    Node,
+    as_node,
+    lookup,
+    maximum,
+    nonzero,
+    symbol,
+    where,
+)
 from stratsim.engine.parser import Scope
 from stratsim.engine.program import Column, Program, Sum
 from stratsim.errors import InputError
@@ -21,7 +33,7 @@ from stratsim.simulation.model import StrategicModel
 from stratsim.simulation.outcome import Outcome
 from stratsim.simulation.plan import block_size
 from stratsim.simulation.scenario import Scenario
-from stratsim.simulation.statistics import EVERYONE, Cell, Partition, Statistics, merge
+from stratsim.simulation.statistics import EVERYONE, Cell, Partition, Statistics
 from stratsim.simulation.summary import Estimate, Row, Sample, samples
 from stratsim.strategy.pose import pose
 from stratsim.strategy.problem import Problem, Response
@@ -62,9 +74,13 @@ class Auditor:
         self._scenario, self._first = scenario, first
         section = Section(scenario.spec).section("audit", ("agents", "regret_agents", "qualified"))
         everyone = section.get("agents") == "all"
-        self._wanted = scenario.agents if everyone else section.whole("agents", 0) if "agents" in section else None
+        self._wanted = (
+            scenario.agents if everyone else section.whole("agents", 0) if "agents" in section else None
+        )
         self._regret_agents = min(section.whole("regret_agents", REGRET_AGENTS), scenario.agents)
-        self._chosen = nonzero(section.expression("qualified", self._scope)) if "qualified" in section else None
+        self._chosen = (
+            nonzero(section.expression("qualified", self._scope)) if "qualified" in section else None
+        )
 
     def audit(self, outcomes: Sequence[Outcome]) -> list[Audit]:
         audits = self.burdens([outcome.rule for outcome in outcomes])
@@ -84,7 +100,9 @@ class Auditor:
             if rule.threshold is not None and rule.solver is None and self._wanted != 0:
                 problem = self._at_any_price(rule)
                 try:
-                    self._burden(problem, solver_for(self._scenario.behaviour, rule)(problem), audit, together)
+                    self._burden(
+                        problem, solver_for(self._scenario.behaviour, rule)(problem), audit, together
+                    )
                 except InputError:
                     self._burden(problem, search.solve(problem), audit, together)
                     audit.notes.append(
@@ -94,7 +112,9 @@ class Auditor:
         if together:
             agents = self._scenario.agents
             count = self._count(agents if agents <= EVERYONE_UP_TO else AGENTS)
-            for (audit, _), found in zip(together, self._sample([m for _, m in together], count), strict=True):
+            for (audit, _), found in zip(
+                together, self._sample([m for _, m in together], count), strict=True
+            ):
                 audit.add(found, _burden_columns)
         return audits
 
@@ -126,7 +146,11 @@ class Auditor:
         return pose(self._scenario.model, behaviour, replace(rule, reward=INFINITY))
 
     def _burden(
-        self, problem: Problem, response: Response | None, audit: Audit, together: list[tuple[Audit, Measures]]
+        self,
+        problem: Problem,
+        response: Response | None,
+        audit: Audit,
+        together: list[tuple[Audit, Measures]],
     ) -> None:
         """Measure at once if that takes a search, which could be refused; otherwise along with other rules."""
         assert response is not None
@@ -161,7 +185,9 @@ class Auditor:
         gain = replace(problem, cost=self._scenario.behaviour.cost).gain(amounts)
         return lookup(model.compute([Column(gain)])[0], AGENT - self._first)
 
-    def _sample(self, measures: Sequence[Measures], count: int, spread: bool = True) -> list[dict[Cell, Sample]]:
+    def _sample(
+        self, measures: Sequence[Measures], count: int, spread: bool = True
+    ) -> list[dict[Cell, Sample]]:
         """Each set of measures over `count` agents. A table may be sorted, so its rows are `spread` out."""
         scenario, table = self._scenario, self._scenario.model.table
         population, moved = scenario.model.population(scenario.seed), None
@@ -179,12 +205,13 @@ class Auditor:
             size = min(block, self._first + count - start)
             partition = Partition(scenario.groups, groups.run(size, start).columns) if groups else None
             sums = program.run(size, start, cells=partition.rows if partition else None).sums
-            parts.append(partition.margins(sums) if partition else ((EVERYONE,), sums))
-        cells, sums = merge(parts)
+            cells, sums = partition.margins(sums) if partition else ((EVERYONE,), sums)
+            parts.append(Statistics((), cells, sums, np.zeros(0)))
+        whole = sum(parts[1:], parts[0])
         width = len(measures[0])
         columns = ([0, *range(1 + k * width, 1 + (k + 1) * width)] for k in range(len(measures)))
         names = ("agents", *measures[0])
-        return [dict(samples(scenario, Statistics(names, cells, sums[:, c], np.zeros(0)))) for c in columns]
+        return [dict(samples(scenario, replace(whole, names=names, sums=whole.sums[:, c]))) for c in columns]
 
 
 def _gain(problem: Problem, response: Response) -> Node:
@@ -194,11 +221,17 @@ def _gain(problem: Problem, response: Response) -> Node:
 def _burden_columns(sample: Sample) -> Row:
     agents = sample.total("agents")
     stuck = sample.share(sample.total("no_recourse"), agents).columns("no_recourse")
-    return _not_negative(sample.mean("burden", "qualified")).columns("burden") | stuck | {"audited": round(agents)}
+    return (
+        _not_negative(sample.mean("burden", "qualified")).columns("burden")
+        | stuck
+        | {"audited": round(agents)}
+    )
 
 
 def _regret_columns(sample: Sample) -> Row:
-    return _not_negative(sample.mean("regret")).columns("regret") | {"regret_agents": round(sample.total("agents"))}
+    return _not_negative(sample.mean("regret")).columns("regret") | {
+        "regret_agents": round(sample.total("agents"))
+    }
 
 
 def _not_negative(estimate: Estimate) -> Estimate:

@@ -93,7 +93,9 @@ def conclude(
     return Conclusion.joined([general, *cases]).keyed(key or {})
 
 
-def _case(scenario: Scenario, outcome: Outcome, statistics: Statistics, audit: Audit, explained: bool) -> Conclusion:
+def _case(
+    scenario: Scenario, outcome: Outcome, statistics: Statistics, audit: Audit, explained: bool
+) -> Conclusion:
     doubt = fit_doubt(scenario, outcome.rule)
     rows = summarise(scenario, outcome, statistics, doubt.variance if doubt else None)
     row, *by_group = (each | audit.row(cell) for each, cell in zip(rows, statistics.cells, strict=True))
@@ -102,5 +104,7 @@ def _case(scenario: Scenario, outcome: Outcome, statistics: Statistics, audit: A
     batches |= {"fit_draws": doubt.draws} if doubt else {}
     tables = {"summary": [row], "by_group": by_group, "statistics": [batches]}
     return Conclusion(
-        tables, [describe_rule(outcome)], [*(explain(scenario, outcome, row) if explained else ()), *audit.notes]
+        tables,
+        [describe_rule(outcome)],
+        [*(explain(scenario, outcome, row) if explained else ()), *audit.notes],
     )

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from stratsim.engine.lanes import WIDTH, choose, lane_numbers, load, store, to_real
 from stratsim.engine.program import Floats, Integers
 from stratsim.strategy.lean import lean
 
@@ -38,8 +39,9 @@ class Tableau(NamedTuple):
 def tableau_for(size: int) -> Tableau:
     """Space for programs with up to `size` unknowns and constraints together."""
     cover = np.log(np.pi + np.arange(size))  # unrelated weights leave no ties, so the method cannot cycle
+    cells = np.zeros((size, (size + 2 + WIDTH - 1) // WIDTH * WIDTH))  # rows are whole vectors
     lists = np.zeros((3, size + 1), dtype=np.int64)
-    return Tableau(np.zeros((size, size + 2)), np.zeros(size), np.zeros(size), cover, *lists)
+    return Tableau(cells, np.zeros(2 * size + 1), np.zeros(size), cover, *lists)
 
 
 @lean
@@ -72,13 +74,13 @@ def _start(tableau: Tableau, unknowns: int, size: int) -> int:
     for i in range(size):
         for j in range(unknowns, size):
             cells[i, j] = -cells[j, i] if i < unknowns else 0.0
-        if i >= unknowns:
-            tableau.room[i] = np.inf
         cells[i, size] = tableau.cover[i]
         tableau.basic[i], tableau.nonbasic[i], tableau.from_top[i] = size + i, i, 0
         if -cells[i, size + 1] > deficit * tableau.cover[i]:
             worst, deficit = i, -cells[i, size + 1] / tableau.cover[i]
     tableau.nonbasic[size] = 2 * size
+    for k in range(unknowns, 2 * size + 1):
+        tableau.room[k] = np.inf
     return worst
 
 
@@ -96,14 +98,12 @@ def _advance(tableau: Tableau, size: int, column: int) -> int:
     """Raise a column's variable until a row blocks it. Returns that row, -1 if the variable reached its own
     bound first, or `size` if nothing stops it."""
     cells, entering = tableau.cells, tableau.nonbasic[column]
-    least = tableau.room[entering] if entering < size else np.inf
-    row = -1
+    row, least = -1, tableau.room[entering]
     for i in range(size):
-        rate, left = -cells[i, column], cells[i, size + 1]
-        if rate < 0 and tableau.basic[i] < size:
-            rate, left = -rate, tableau.room[tableau.basic[i]] - left
-        if rate > _SMALLEST_PIVOT and left < least * rate:
-            row, least = i, left / rate
+        rate, value = cells[i, column], cells[i, size + 1]
+        left = tableau.room[tableau.basic[i]] - value if rate > 0 else value
+        ratio = left / abs(rate) if abs(rate) > _SMALLEST_PIVOT else np.inf
+        row, least = i if ratio < least else row, min(least, ratio)
     if least == np.inf:
         return size
     if row < 0:
@@ -131,16 +131,15 @@ def _turn(tableau: Tableau, size: int, unknown: int) -> None:
 @lean
 def _pivot(tableau: Tableau, size: int, row: int, column: int) -> None:
     cells = tableau.cells
-    scale = -1.0 / cells[row, column]
-    cells[row, column] = -1.0
-    for j in range(size + 2):
-        cells[row, j] *= scale
+    scale, stride, factors = -1.0 / cells[row, column], cells.strides[0], tableau.solution
     for i in range(size):
-        factor = cells[i, column]
-        if i != row and factor != 0:
-            cells[i, column] = 0.0
-            for j in range(size + 2):
-                cells[i, j] += factor * cells[row, j]
+        factors[i] = cells[i, column]
+    for j in range(0, size + 2, WIDTH):
+        start, here = np.int64(cells.ctypes.data) + 8 * j, to_real(lane_numbers(j)) == column
+        solved = choose(here, -1.0, load(start + row * stride)) * scale
+        for i in range(size):
+            store(start + i * stride, choose(here, 0.0, load(start + i * stride)) + factors[i] * solved)
+        store(start + row * stride, solved)
     tableau.basic[row], tableau.nonbasic[column] = tableau.nonbasic[column], tableau.basic[row]
 
 

@@ -63,7 +63,9 @@ def _surround(walkers: Walkers, active: Integers, narrowest: float, points: Poin
     for item in range(len(active)):
         w = active[item]
         place, agent, size = walkers.place[w], walkers.agent[w], extent(walkers.place[w], TRIAL) or 0.1
-        width = min(max(0.01 * (walkers.state[w, STRIDE] or 1.0), narrowest * size), _WIDEST_DIFFERENCE * size)
+        width = min(
+            max(0.01 * (walkers.state[w, STRIDE] or 1.0), narrowest * size), _WIDEST_DIFFERENCE * size
+        )
         count = add_point(points, count, agent, place[TRIAL])
         for k in range(place.shape[1]):
             amount, reach = place[TRIAL, k], width * place[SCALE, k]
@@ -227,7 +229,11 @@ def _plan(ground: Ground, walkers: Walkers, w: int, bench: Bench, hope: float) -
     if arrived and state[AGE] == 1 and ground.cheapest:  # the sides of zero were chosen without a multiplier
         state[STRIDE] = 0.0
     elif arrived:
-        return STUCK if state[SETBACKS] >= ground.patience or not _has_slope(walkers.slopes[w, LEVEL]) else ARRIVED
+        return (
+            STUCK
+            if state[SETBACKS] >= ground.patience or not _has_slope(walkers.slopes[w, LEVEL])
+            else ARRIVED
+        )
     state[PROMISED] = max(state[PROMISED], 100 * _TOLERANCE * stake)
     at_best = now - hope * (state[PROMISED] + 0.01 * stake)
     if state[AGE] > 2 and state[STRIDE] < 0.9 * state[RADIUS] and at_best > ground.loss[walkers.agent[w]]:

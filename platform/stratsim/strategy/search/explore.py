@@ -36,28 +36,39 @@ FAR = 1e9
 
 _RUNGS = (1 / 16, 1 / 4, 1.0, 4.0, 16.0, 256.0, 1e5, FAR)
 _USUAL_REACH = 16.0
-_VALUES_AT_ONCE = 2**22
+_VALUES_AT_ONCE, _OPAQUE_VALUES_AT_ONCE = 2**19, 2**23
 
 
-def explore(survey: Survey, effort: int, starts: int) -> Floats:
+def measure(survey: Survey) -> None:
+    """Climb the ladders, and fill in each agent's reach."""
+    agents, n = survey.ground.best.shape
+    rungs = 2 * n * len(_RUNGS)
+    for part in _parts(survey, agents, rungs):
+        ladder = points_for(part.stop - part.start, rungs, n)
+        _ladder(survey.ground, part.start, ladder, np.zeros(n))
+        _calibrate(survey.ground, part.start, ladder, survey.values(ladder))
+
+
+def explore(survey: Survey, breadth: int, starts: int) -> Floats:
     """Starts of shape (agents, starts, actions); NaN where there are fewer."""
     ground = survey.ground
     agents, n = ground.best.shape
-    scatter, found = _scatter(n, ground.cap, effort), np.full((agents, starts, n), np.nan)
-    rungs, here = 2 * n * len(_RUNGS), np.zeros(n)
-    for part in parts_of(agents, _VALUES_AT_ONCE // ((n + 4) * max(rungs, len(scatter)))):
-        count = part.stop - part.start
-        ladder, cloud = points_for(count, rungs + 1, n), points_for(count, len(scatter) + 2, n)
-        _ladder(ground, part.start, ladder, here)
-        heights = survey.values(ladder)
-        _calibrate(ground, part.start, ladder, heights)
-        _cloud(ground, part.start, scatter, cloud, here)
+    scatter, found = _scatter(n, ground.cap, breadth), np.full((agents, starts, n), np.nan)
+    for part in _parts(survey, agents, len(scatter)):
+        cloud = points_for(part.stop - part.start, len(scatter) + 2, n)
+        _cloud(ground, part.start, scatter, cloud, np.zeros(n))
         values = survey.values(cloud)
         if survey.landscape.problem.cost.coupled:
             _stretch(ground, part.start, cloud, values)
             values = survey.values(cloud)
         _choose(ground, part.start, cloud, values, found, np.empty(len(scatter) + 2))
     return found
+
+
+def _parts(survey: Survey, agents: int, points: int) -> list[slice]:
+    """Few enough agents to stay in cache, unless each batch costs a call of a model."""
+    values = _OPAQUE_VALUES_AT_ONCE if survey.landscape.problem.is_opaque else _VALUES_AT_ONCE
+    return parts_of(agents, values // (points * (len(survey.ground.step) + 4)))
 
 
 @lru_cache(maxsize=32)
@@ -173,8 +184,6 @@ def _cloud(ground: Ground, start: int, scatter: Floats, points: Points, here: Fl
             if moves and differs:
                 count = add_point(points, count, agent, here)
         points.first[item + 1] = count
-    for k in range(len(here)):
-        here[k] = 0.0
 
 
 @lean_kernel
@@ -194,7 +203,9 @@ def _stretch(ground: Ground, start: int, points: Points, values: Floats) -> None
                     expected, taken = expected + rooms[k, PRICE] * share**1.6, taken + 1
             factor = min(np.sqrt(expected / values[COST, point]), 8.0)
             for k in range(len(rooms) if taken > 1 and factor > 0 else 0):
-                points.amounts[k, point] = nearest(rooms[k], ground.step[k], factor * points.amounts[k, point])
+                points.amounts[k, point] = nearest(
+                    rooms[k], ground.step[k], factor * points.amounts[k, point]
+                )
 
 
 @lean_kernel

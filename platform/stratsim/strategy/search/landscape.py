@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stratsim.engine.distributions import logit
-from stratsim.engine.nodes import INFINITY, TRUTHS, Node, clip, walk, where
+from stratsim.engine.nodes import INFINITY, TRUTHS, Node, clip, where
 from stratsim.engine.program import Floats, Integers, Program
 from stratsim.strategy.actions import Action
 from stratsim.strategy.lean import lean, lean_kernel
@@ -23,7 +23,7 @@ MIN, MAX, UNIT, AFFORDABLE, REACH_DOWN, REACH_UP, SIDE, PRICE = ROOM = range(8)
 """The last axis of `Ground.room`. Exploring fills in how far is worth going either way, the more promising
 SIDE, and the PRICE of going that far."""
 
-_POINTS_AT_ONCE, _OPAQUE_POINTS_AT_ONCE = 2**15, 2**20
+_POINTS_AT_ONCE, _OPAQUE_POINTS_AT_ONCE = 2**14, 2**20
 _TOKEN_PRICE = 1e-12
 _JUMPS = TRUTHS | {"floor", "round", "mod", "lookup", "call"}
 _KINKS = _JUMPS | {"abs", "min", "max"}
@@ -76,7 +76,7 @@ class Landscape:
         ]
         values, context = localise([loss, problem.cost.of(amounts), _level(problem), *slacks])
         self.rows, self._program, self._context = len(values), Program(values), list(context)
-        operations = {node.op for node in walk(localise([problem.score, problem.cost.formula])[0])}
+        operations = problem.operations
         self.has_jumps, self.has_kinks = bool(operations & _JUMPS), bool(operations & _KINKS)
         room = [node for action in problem.actions for node in _room(problem, action)]
         self.columns = [problem.staying_loss, *room, *context.values()]
@@ -120,6 +120,12 @@ class Survey(NamedTuple):
     landscape: Landscape
     ground: Ground
     context: dict[Node, Floats]
+
+    def among(self, agents: Integers) -> "Survey":
+        """A copy for some of the agents."""
+        room, best, loss = (each[agents] for each in self.ground[:3])
+        context = {node: column[agents] for node, column in self.context.items()}
+        return Survey(self.landscape, self.ground._replace(room=room, best=best, loss=loss), context)
 
     def values(self, points: Points) -> Floats:
         """Judge some points, and keep each agent's best."""

@@ -2,9 +2,12 @@
 
 It explores, descends from several starts, polishes where slopes fail, and then tries neighbouring steps and
 sets of actions. The answer is the best point that was judged by the problem's own loss, so it is always
-allowed, good enough and no worse than staying put; it may not be the best there is. Each agent's answer depends
-on that agent alone.
+allowed, good enough and no worse than staying put; it may not be the best there is. An agent's answer does
+not depend on who else is solved with it.
 """
+
+from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -14,16 +17,25 @@ from stratsim.strategy.local import parts_of
 from stratsim.strategy.problem import TIE, Problem, Response
 from stratsim.strategy.refusals import unbounded
 from stratsim.strategy.search.descend import descend
-from stratsim.strategy.search.explore import FAR, explore
+from stratsim.strategy.search.explore import FAR, explore, measure
 from stratsim.strategy.search.landscape import MAX, MIN, UNIT, Landscape, Survey
 from stratsim.strategy.search.neighbours import Starts, allowed, discrete, distinct, neighbours, tidy
 from stratsim.strategy.search.polish import polish
-from stratsim.strategy.search.walkers import AT, values_per_walker, walkers_from
+from stratsim.strategy.search.walkers import (
+    ARRIVED,
+    AT,
+    KEPT_LOSS,
+    STATUS,
+    STUCK,
+    values_per_walker,
+    walkers_from,
+)
 
 NAME = "search"
 
-_VALUES_AT_ONCE = 2**23
+_VALUES_AT_ONCE = 2**22
 _DISCRETE_ROUNDS = 12
+_FIRST_TRIAL, _LEAST_TRIAL = 48, 100
 
 
 def solve(problem: Problem) -> Response:
@@ -51,13 +63,55 @@ class _Search:
         self._walkers = _VALUES_AT_ONCE // values_per_walker(len(self._names), self.landscape.rows)
 
     def __call__(self, *columns: Floats) -> Floats:
-        parts = parts_of(len(columns[0]), self._walkers // (self._starts + 1))
-        return np.vstack([self._solve(self.landscape.survey([c[part] for c in columns])) for part in parts]).T
+        return self._answer(columns, self._is_easy)[0].T
 
-    def _solve(self, survey: Survey) -> Floats:
+    def _answer(self, columns: Sequence[Floats], easy: bool) -> tuple[Floats, Floats]:
+        """The amounts (agents, actions) and their losses."""
+        grounds = []
+        for part in parts_of(len(columns[0]), self._walkers // (1 if easy else self._starts + 1)):
+            survey = self.landscape.survey([column[part] for column in columns])
+            measure(survey)
+            self._require_bounded(survey)
+            (self._search_briefly if easy else self._search_fully)(survey)
+            self._require_bounded(survey)
+            tidy(survey)
+            grounds.append(survey.ground[1:3])
+        best, loss = zip(*grounds, strict=True)
+        return np.vstack(best), np.concatenate(loss)
+
+    @cached_property
+    def _is_easy(self) -> bool:
+        """Whether a brief search does as well as a full one for every agent of a fixed, separate sample."""
+        problem = self.landscape.problem
+        if self._effort > 1 or problem.cap or problem.holds or problem.cost.fixed:
+            return False
+        if any(action.step for action in problem.actions):
+            return False
+        wanting, *columns = problem.model.pilot([problem.wanting, *self.landscape.columns])
+        agents = np.flatnonzero(wanting > 0)
+        for trial in (agents[:_FIRST_TRIAL], agents[_FIRST_TRIAL:]) if len(agents) > _LEAST_TRIAL else ():
+            brief, full = (self._answer([c[trial] for c in columns], easy)[1] for easy in (True, False))
+            if (brief > full + 1e-5 * abs(full.clip(max=1e300)) + 1e-12).any():
+                return False
+        return len(agents) > _LEAST_TRIAL
+
+    def _search_briefly(self, survey: Survey) -> None:
+        """Descend from staying put. Search fully only for those whom that fails, or a rung serves better."""
+        ground = survey.ground
+        agents = np.arange(len(ground.loss))
+        walkers = walkers_from(ground, agents, np.zeros_like(ground.best), self.landscape.rows, False)
+        descend(survey, walkers, self._effort)
+        status, kept = walkers.state[:, STATUS], walkers.state[:, KEPT_LOSS]
+        beaten = ground.best.any(axis=1) & (kept > ground.loss + 1e-6 * abs(ground.loss.clip(max=1e300)))
+        hard = np.flatnonzero(beaten | (status == STUCK) | ((status == ARRIVED) & np.isinf(kept)))
+        if len(hard):
+            again = survey.among(hard)
+            self._search_fully(again)
+            ground.best[hard], ground.loss[hard] = again.ground.best, again.ground.loss
+
+    def _search_fully(self, survey: Survey) -> None:
         ground = survey.ground
         found = explore(survey, self._breadth, self._starts)
-        self._require_bounded(survey)
         found = np.concatenate([found, np.zeros_like(found[:, :1])], axis=1)
         agents, slots = np.nonzero(~np.isnan(found[:, :, 0]))
         starts = np.ascontiguousarray(agents), found[agents, slots]
@@ -69,9 +123,6 @@ class _Search:
             starts = distinct([starts, *rounded])
         self._walk(survey, starts)
         self._hop(survey)
-        self._require_bounded(survey)
-        tidy(survey)
-        return ground.best
 
     def _walk(self, survey: Survey, starts: Starts, relaxed: bool = False, thorough: bool = True) -> Floats:
         """Where each start leads. An agent's walkers are never parted, since they stop each other."""
