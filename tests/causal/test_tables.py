@@ -177,21 +177,27 @@ def test_codes_and_outliers_are_found_and_ordinary_columns_are_not():
 
 
 PUBLIC = {
-    "german.data": (1000, 21, {"separator": " ", "header": False}),
-    "german_karimi.csv": (1000, "GoodCustomer (label)", {}),
-    "SouthGermanCredit.asc": (1000, "kredit", {"separator": " "}),
-    "adult.data": (32561, 15, {"header": False}),
-    "adult.tsv": (32561, "Income", {}),
-    "mpg.csv": (398, "horsepower", {}),
-    "give_me_some_credit.csv.gz": (150_000, "MonthlyIncome", {}),
+    "german.data": (1000, 21, " "),
+    "german_karimi.csv": (1000, 0, ","),
+    "SouthGermanCredit.asc": (1000, 0, " "),
+    "adult.data": (32561, 15, ","),
+    "adult.tsv": (32561, 0, "\t"),
+    "mpg.csv": (398, 0, ","),
+    "give_me_some_credit.csv.gz": (150_000, 0, ","),
 }
+"""Rows; columns, if there is no header; and the separator, of which only a space has to be stated."""
 
 
 @pytest.mark.parametrize("name", PUBLIC)
-def test_public_tables_load(shared: Path, name):
-    rows, heading, layout = PUBLIC[name]
-    table, _ = read_table(
-        shared / "data/tables" / name, {"y": Request(heading, label=True)}, Layout(**layout)
-    )
-    assert table["y"].values.shape == (rows,)
-    assert table["y"].extremes[0] < table["y"].extremes[1]
+def test_public_tables_load_as_pandas_reads_them(shared: Path, name):
+    rows, unnamed, separator = PUBLIC[name]
+    path, names = shared / "data/tables" / name, tuple(map(str, range(unnamed)))
+    expected = pd.read_csv(path, sep=separator, names=names or None, float_precision="round_trip")
+    requests = {each: Request(each) for each in expected if not each.startswith("Unnamed")}
+    table, _ = read_table(path, requests, Layout(" " if separator == " " else None, columns=names))
+    assert len(expected) == rows
+    for heading, read in table.items():
+        values = np.array(read.levels)[read.values.astype(int)] if read.levels else read.values
+        np.testing.assert_array_equal(
+            values, expected[heading].str.strip() if read.levels else expected[heading]
+        )

@@ -143,6 +143,7 @@ def test_workers_give_the_same_study(frame):
         ({"data": {"paths": "a.csv"}}, "did you mean 'path'"),
         ({"data": None}, r"variables.x describes a column; add \[data\]"),
         ({"variables": {"y": {"column": "Y net"}}}, r"did you mean 'Y \(net\)'"),
+        ({"variables": {"x": {}, "X": {}}}, "'x' and 'X' both name one column"),
         ({"variables": {"x": {"parent": ["y"]}}}, "variables.x.parent: .*did you mean 'parents'"),
         ({"variables": {"x": {"parents": ["z"]}}}, "variables.x.parents: unknown variable 'z'"),
         ({"variables": {"x": {"parents": ["y"]}, "y": "x + 1"}}, "cycle"),

@@ -62,7 +62,8 @@ def fit_doubt(scenario: Scenario, rule: Rule, sample: int = AGENTS) -> FitDoubt 
     groups = [place(bind(symbol(name))) for name in scenario.groups]
     repeats = min(sample // len(rows), MOST_REPEATS) if leaves([gain, *groups], "uniform") else 1
     cells = dict(_cells(evaluate(groups, repeats * len(rows))))
-    draws, means = _bootstrap(gain, np.array(list(cells.values())))
+    with np.errstate(invalid="ignore", over="ignore"):
+        draws, means = _bootstrap(gain, np.array(list(cells.values())))
     if not np.isfinite(draws).all():
         raise InputError(f"{label.name} is not finite under some draws of the fit; run `stratsim check`")
     # The agents' spread shows s^2 / agents; rows that are used again and again add up to s^2 / rows.

@@ -192,7 +192,13 @@ def _holds_text(cells: pa.Array) -> Mask:
 
 
 def _places(wanted: Sequence[Heading], names: Sequence[str]) -> dict[Heading, int]:
-    return {heading: _place(heading, names) for heading in wanted}
+    """Matching is loose, so a slip of case in a graph file would make two variables of one column."""
+    headings: dict[int, Heading] = {}
+    for heading in wanted:
+        other = headings.setdefault(_place(heading, names), heading)
+        if other != heading:
+            raise InputError(f"{other!r} and {heading!r} both name one column; spell it one way throughout")
+    return {heading: place for place, heading in headings.items()}
 
 
 def _place(heading: Heading, names: Sequence[str]) -> int:
