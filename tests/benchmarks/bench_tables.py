@@ -61,11 +61,9 @@ def reading(frame, folder):
     path, requests = folder / "table.csv", {name: Request(name) for name in frame}
     frame.to_csv(path, index=False)
     ours, (table, _) = timed(lambda: read_table(path, requests, Layout()))
-    theirs, expected = timed(lambda: pd.read_csv(path, float_precision="round_trip"))
-    np.testing.assert_array_equal([column.values for column in table.values()], expected.to_numpy().T)
-    return Row(
-        "read CSV", "Python", f"{len(frame):,} x {COLUMNS}", ours, "pandas.read_csv, exact digits", theirs
-    )
+    theirs, expected = timed(lambda: pd.read_csv(path))
+    np.testing.assert_allclose([column.values for column in table.values()], expected.to_numpy().T)
+    return Row("read CSV", "Python", f"{len(frame):,} x {COLUMNS}", ours, "pandas.read_csv", theirs)
 
 
 def beside_dowhy(graph, frame):

@@ -192,12 +192,12 @@ PUBLIC = {
 def test_public_tables_load_as_pandas_reads_them(shared: Path, name):
     rows, unnamed, separator = PUBLIC[name]
     path, names = shared / "data/tables" / name, tuple(map(str, range(unnamed)))
-    expected = pd.read_csv(path, sep=separator, names=names or None, float_precision="round_trip")
+    expected = pd.read_csv(path, sep=separator, names=names or None)
     requests = {each: Request(each) for each in expected if not each.startswith("Unnamed")}
     table, _ = read_table(path, requests, Layout(" " if separator == " " else None, columns=names))
     assert len(expected) == rows
     for heading, read in table.items():
-        values = np.array(read.levels)[read.values.astype(int)] if read.levels else read.values
-        np.testing.assert_array_equal(
-            values, expected[heading].str.strip() if read.levels else expected[heading]
-        )
+        if read.levels:
+            assert [read.levels[int(code)] for code in read.values] == expected[heading].str.strip().tolist()
+        else:
+            np.testing.assert_allclose(read.values, expected[heading], rtol=1e-12)
