@@ -16,6 +16,9 @@ from stratsim import InputError
 from stratsim.cli import main
 from stratsim.cluster import pool
 from stratsim.cluster.pool import open_pool
+from stratsim.study.attempt import attempt
+from stratsim.study.budget import Budget
+from stratsim.study.settings import expand
 from tests.cluster import faults
 from tests.cluster.faults import BLOCKS, assert_same, calls, scenario
 from tests.cluster.servers import family, is_alive, kill, wait_until
@@ -108,6 +111,14 @@ def test_a_run_that_fails_at_once_leaves_its_folder_free(tmp_path):
     with pytest.raises(InputError, match="not finite"):
         stratsim.run(broken | {"groups": [], "rules": {"a": {"score": "Z"}}}, out=tmp_path / "run", workers=0)
     assert list((tmp_path / "run").iterdir()) == []
+
+
+def test_a_failure_after_finishing_leaves_the_run_alone(tmp_path):
+    budget = Budget(expand({"hiring": stratsim.load("hiring")}))
+    with pytest.raises(OSError), attempt(tmp_path, {"kept": 0}, budget, resume=False) as (writer, _):
+        writer.finish()
+        raise OSError("while shutting down")
+    assert [path.name for path in tmp_path.iterdir()] == ["manifest.json"]
 
 
 def test_a_run_that_cannot_fit_is_refused_before_it_starts(tmp_path, capsys):

@@ -61,6 +61,8 @@ def attempt(
 
 
 def _leave(writer: RunWriter, journal: Journal, error: BaseException) -> None:
+    if writer.manifest["state"] == "finished":  # it was only shutting down that failed
+        return
     from_outside = isinstance(error, RunError) or not isinstance(error, Exception)
     if not journal.is_saved and not (from_outside and journal.has_progress):
         writer.discard()
