@@ -1,9 +1,11 @@
 """Selections, sums, cells, lookups and Python calls."""
 
+import random
+
 import numpy as np
 import pytest
 
-from stratsim.engine.nodes import AGENT, call, lookup, outputs, symbol
+from stratsim.engine.nodes import AGENT, ONE, as_node, call, lookup, outputs, symbol, where
 from stratsim.engine.program import Binned, Column, Program, Sum, evaluate
 from stratsim.errors import InputError
 
@@ -51,3 +53,38 @@ def test_lookup_is_nan_outside_its_table():
 
 def test_a_program_prints_its_instructions():
     assert str(Program([Sum(2 * X + 1)])) == "r0 = LOAD\nr0 = LINEAR2 1*1 2*r0\n#0 = SUM r0 1"
+
+
+def random_graph(rng, x, y):
+    """Pairs of a node and its values, with much sharing and with calls in between."""
+    pool = [(X, x), (symbol("y"), y), (as_node(2), np.full(len(x), 2.0))]
+    tests = [(ONE, np.ones(len(x)))]
+    for _ in range(40):
+        (a, u), (b, v), (test, holds) = rng.choice(pool[-6:]), rng.choice(pool), rng.choice(tests)
+        other, also = rng.choice(tests)
+        tests.append(
+            rng.choice([(a < b, 1.0 * (u < v)), (a <= b, 1.0 * (u <= v)), (test * other, holds * also)])
+        )
+        made = [(a + b, u + v), (a - b, u - v), (0.3 * a, 0.3 * u), (a * test, u * holds), (abs(a), abs(u))]
+        made += [
+            (where(test, a, b), np.where(holds, u, v)),
+            (call(np.maximum, [a, b], test), np.maximum(u, v) * holds),
+        ]
+        pool.append(rng.choice([*made, *made[:3], tests[-1]]))
+    return pool, tests
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_programs_equal_numpy(seed):
+    rng, (x, y) = random.Random(seed), np.random.default_rng(seed).normal(size=(2, 1100))
+    for _ in range(60):
+        pool, tests = random_graph(rng, x, y)
+        requests, columns, sums = [], [], []
+        for when, holds in rng.choices(tests, k=4):
+            (a, u), (b, v), (c, w) = rng.choices(pool + tests, k=3)
+            requests += [Sum(c, b, when), Column(a, when, b)]
+            columns.append(np.where(holds, u, v))
+            sums.append(w * v @ holds)
+        output = Program(requests).run(len(x), inputs={X: x, symbol("y"): y})
+        np.testing.assert_array_equal(output.columns, columns)
+        np.testing.assert_allclose(output.sums[0, :, 0], sums, atol=1e-8)
