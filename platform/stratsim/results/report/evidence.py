@@ -42,7 +42,7 @@ MOST_SCENARIOS = 4
 MOST_GROUPS = 6
 MOST_UNFOLDED = 24
 MEASURES = {
-    "burden": "Burden is the mean price of the cheapest way to be accepted, among the qualified who have one.",
+    "burden": "Burden is the mean price of the cheapest way in, among the qualified who have one.",
     "no recourse": "No recourse is the share who cannot be accepted at any price.",
     "regret": "Regret is how much more a deeper search finds that people could have gained.",
 }
