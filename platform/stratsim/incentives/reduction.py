@@ -93,12 +93,10 @@ class Reduction:
 
 
 def _edge(cause: str, effect: str, status: str, findings: list[Finding]) -> Edge:
-    rule, estimate = findings[-1].rule, findings[-1].estimate
-    figures = (
-        (estimate.improvement, estimate.se, estimate.low, estimate.high)
-        if estimate
-        else (None, None, None, None)
-    )
+    rule, found = findings[-1].rule, findings[-1].estimate
     reason = "" if rule else "; ".join(finding.reason for finding in findings)
     agents = sum(finding.agents for finding in findings)
-    return Edge(cause, effect, status, *figures, rule.text if rule else None, agents, len(findings), reason)
+    tail = (rule.text if rule else None, agents, len(findings), reason)
+    if found is None:
+        return Edge(cause, effect, status, None, None, None, None, *tail)
+    return Edge(cause, effect, status, found.improvement, found.se, found.low, found.high, *tail)
