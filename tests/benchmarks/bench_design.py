@@ -14,11 +14,12 @@ import stratsim
 from tests.benchmarks.harness import Row, timed
 
 BEST_KNOWN_ON_LOAN = 0.02843
-"""The best I(f) of some forty searches, at up to four times the effort, judged on the label's chance."""
+"""The best I(f) of some twenty searches, at up to four times the effort, judged on the label's chance."""
+SCRATCH = tempfile.TemporaryDirectory()
 
 
 def folder():
-    return tempfile.mkdtemp()
+    return tempfile.mkdtemp(dir=SCRATCH.name)
 
 
 def loan(seed):
@@ -92,7 +93,9 @@ def by_hand(agents, rounds, seed):
         (seen, labels, share), rule = cohort(None, False), None
         for _ in range(rounds):
             if refits or rule is None:
-                rule = LogisticRegression(C=100, solver="newton-cholesky").fit(seen[:200_000], labels[:200_000])
+                rule = LogisticRegression(C=100, solver="newton-cholesky").fit(
+                    seen[:200_000], labels[:200_000]
+                )
             seen, labels, share = cohort(rule, responds)
         accepted.append(share)
     return accepted
@@ -107,14 +110,16 @@ def rounds(seed):
         "rules": {"r": {"fit": "logistic", "threshold": 0.5}},
         "dynamics": {"rounds": 10},
     }
-    run = partial(stratsim.run, scenario, seed=seed, keep=0, workers=0)
+    run = partial(stratsim.run, scenario, seed=seed, keep=0, workers=0, progress=False)
     run(agents=1000, out=folder())
     for agents in (50_000, 4_000_000):
         ours, results = timed(lambda agents=agents: run(agents=agents, out=folder()), 1)
         theirs, accepted = timed(partial(by_hand, agents, 10, seed), 1)
         assert np.allclose(results.summary.query("round == 10").accepted_after, accepted, atol=0.02)
         size = f"{agents:,} agents, 10 rounds, 2 controls"
-        yield Row("rounds", "Python", size, ours, "NumPy and scikit-learn", theirs, "ours also tests stability")
+        yield Row(
+            "rounds", "Python", size, ours, "NumPy and scikit-learn", theirs, "ours also tests stability"
+        )
 
 
 def measure(seed):

@@ -15,7 +15,7 @@ from stratsim.study.design.limits import Figure, Limit, figure
 from stratsim.study.design.search import COMPILED_AGENTS, EXACT_AGENTS, SEARCHED_AGENTS, sample_size
 from stratsim.study.evaluate import Evaluator, plan_for
 
-_AGENTS = {COMPILED_AGENTS: 4_000_000, EXACT_AGENTS: 500_000, SEARCHED_AGENTS: 50_000}
+_AGENTS = {COMPILED_AGENTS: 4_000_000, EXACT_AGENTS: 500_000, SEARCHED_AGENTS: 100_000}
 _TABLE_AGENTS = 200_000
 
 
@@ -46,20 +46,27 @@ class Entry:
         return all(map(self.keeps, goal.limits))
 
 
-def default_agents(scenario: Scenario, entries: Sequence[Entry]) -> int:
+def default_agents(candidate: Candidate) -> int:
     """Enough for a few tenths of a percent if the solver is fast; resampling a table's rows adds little."""
-    most = _AGENTS[min(sample_size(entry.candidate) for entry in entries)]
+    most, scenario = _AGENTS[sample_size(candidate)], candidate.scenario
     return min(most, max(scenario.agents, _TABLE_AGENTS)) if scenario.model.table else most
 
 
-def confirm(entries: Sequence[Entry], goal: Goal, agents: int, correlate: bool, bench: Evaluator) -> None:
-    """Fill in the entries, on the scenario's own agents: the same ones that `stratsim run` would use."""
-    groups = tuple(limit.group for limit in goal.limits if limit.group)
-    for scenario in dict.fromkeys(entry.candidate.scenario for entry in entries):
-        own = {entry.name: entry for entry in entries if entry.candidate.scenario is scenario}
-        for variant, world in rivals(scenario, goal).items():
+def confirm(entries: Sequence[Entry], brief: Brief, correlate: bool, bench: Evaluator) -> None:
+    """Fill in the entries, on the scenario's own agents: the same ones that `stratsim run` would use.
+
+    The first entry is the designed rule. Others get as many agents, unless their responses are slow to find.
+    """
+    groups = tuple(limit.group for limit in brief.goal.limits if limit.group)
+    most = default_agents(entries[0].candidate)
+    cohorts: dict[tuple[Scenario, int], dict[str, Entry]] = {}
+    for entry in entries:
+        agents = brief.agents or min(most, default_agents(entry.candidate))
+        cohorts.setdefault((entry.candidate.scenario, agents), {})[entry.name] = entry
+    for (scenario, agents), members in cohorts.items():
+        for variant, world in rivals(scenario, brief.goal).items():
             world = replace(world, agents=agents, groups=tuple(dict.fromkeys(world.groups + groups)))
-            _try(own, variant, world, correlate, bench)
+            _try(members, variant, world, correlate, bench)
 
 
 def _try(

@@ -16,7 +16,7 @@ from stratsim.study.conclude import Conclusion
 from stratsim.study.describe import describe, plain
 from stratsim.study.design import findings
 from stratsim.study.design.brief import Brief, read_brief
-from stratsim.study.design.confirm import Entry, confirm, default_agents, is_found
+from stratsim.study.design.confirm import Entry, confirm, is_found
 from stratsim.study.design.family import DESIGNED, Candidate
 from stratsim.study.design.frontier import frontier
 from stratsim.study.design.linear import Thresholds
@@ -67,10 +67,8 @@ def design(
 def _design(scenario: Scenario, brief: Brief, searcher: Searcher) -> tuple[Tables, dict[str, Any]]:
     with located(scenario.source):
         entries, correlate = _entries(scenario, brief, searcher)
-    agents = brief.agents or default_agents(scenario, entries)
-    confirm(entries, brief.goal, agents, correlate, Evaluator(searcher.pool))
-    tables, outcome = _report(scenario, brief, searcher, entries, correlate)
-    return tables, outcome | {"agents": agents}
+    confirm(entries, brief, correlate, Evaluator(searcher.pool))
+    return _report(scenario, brief, searcher, entries, correlate)
 
 
 def _entries(scenario: Scenario, brief: Brief, searcher: Searcher) -> tuple[list[Entry], bool]:
@@ -132,6 +130,7 @@ def _report(
         "rules": stored.rules,
         "settings": plain({**brief.settings, "rules tried": len(searcher.trials)}),
         "accuracy": accuracy,
+        "agents": designed.worst("improvement")["agents"],
         "found": found,
         "improvement": designed.figure("improvement").value,
         "designed": plain(designed.candidate.table) if found else None,

@@ -59,7 +59,9 @@ class Searcher:
 
     @cached_property
     def starts(self) -> Floats:
-        return np.unique(np.vstack([self.family.starts(self._rng) for _ in range(self._scaled(1))]), axis=0)
+        return np.unique(
+            np.vstack([self.family.starts(self._rng) for _ in range(math.ceil(self.effort))]), axis=0
+        )
 
     @cached_property
     def sample(self) -> int:
@@ -197,7 +199,8 @@ class Searcher:
         return round(min(max(wanted, self.sample), 4 * self.sample))
 
     def _scaled(self, count: float) -> int:
-        return max(round(count * self.effort), 1)
+        """Where each response takes a search of its own, half the effort has to do."""
+        return max(round(count * self.effort / (2 if self.sample == SEARCHED_AGENTS else 1)), 1)
 
 
 def sample_size(candidate: Candidate) -> int:

@@ -4,23 +4,26 @@ It is worked out on the agents that the decision-maker learns from. The rest of 
 it, so their shards then go through the rounds independently of each other.
 """
 
+from collections import deque
 from dataclasses import dataclass
 
 import numpy as np
 
 from stratsim.engine.nodes import symbol
 from stratsim.engine.program import Column, Floats
+from stratsim.simulation.rounds import Changes
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.summary import Row
 from stratsim.strategy.levels import index, level
 from stratsim.strategy.rules import Rule
 from stratsim.study.describe import plain
-from stratsim.study.rounds.retraining import RetrainingModel
+from stratsim.study.rounds.retraining import Experience, RetrainingModel
 from stratsim.study.rounds.stability import Stability, stability
 
 _REFERENCE_AGENTS = 1000
 _BRANCHES = 4
 _NOISE_MULTIPLE = 3
+_Past = tuple[int, Changes, Experience]
 
 
 @dataclass(frozen=True)
@@ -36,30 +39,29 @@ class Course:
 def follow_course(scenario: Scenario, rule: str, control: str) -> Course:
     model = RetrainingModel(scenario, rule, control)
     dynamics, gauge = model.dynamics, _Gauge(scenario)
-    rules, rows, states, endings = [], [], [], []
+    rules, rows, states, pasts = [], [], [], deque[_Past](maxlen=2)
     for _ in range(dynamics.rounds):
-        if model.round == dynamics.rounds - 2 and (
-            dynamics.turnover.fresh or 0 < dynamics.turnover.persist < 1
-        ):
-            endings = [gauge.state(_branch(model, history + 1)) for history in range(_BRANCHES)]
-        labelled = model.experience.labelled
+        pasts.append((model.round, model.changes, model.experience))
         model.step()
         rules.append(model.rule)
         states.append(gauge.state(model))
         change = float(np.linalg.norm(states[-1] - states[-2])) if len(states) > 1 else None
-        rows.append(_describe(model, labelled) | {"change": change})
-    noise = np.sqrt(2 * np.var([*endings, states[-1]], axis=0, ddof=1).sum()) if endings else 0.0
-    verdict = stability(np.array(states), max(dynamics.tolerance, _NOISE_MULTIPLE * float(noise)))
+        rows.append(_describe(model, pasts[-1][2].labelled) | {"change": change})
+    verdict = stability(np.array(states), dynamics.tolerance)
+    if verdict.state != "settled" and (dynamics.turnover.fresh or 0 < dynamics.turnover.persist < 1):
+        endings = [gauge.state(_branch(model, pasts[0], history + 1)) for history in range(_BRANCHES)]
+        noise = float(np.sqrt(2 * np.var([*endings, states[-1]], axis=0, ddof=1).sum()))
+        verdict = stability(np.array(states), max(dynamics.tolerance, _NOISE_MULTIPLE * noise))
     return Course(rules, rows, verdict, list(model.notes))
 
 
-def _branch(model: RetrainingModel, history: int) -> RetrainingModel:
-    """The model two rounds on, had other people applied. Branches differ by sampling noise alone."""
+def _branch(model: RetrainingModel, past: _Past, history: int) -> RetrainingModel:
+    """The model as it would be, had other people applied since then. Branches differ by sampling noise."""
     branch = RetrainingModel(model.origin, model.experience.draft.name, model.control)
-    branch.round, branch.changes, branch.experience = model.round, model.changes, model.experience
+    branch.round, branch.changes, branch.experience = past
     branch.history = history
-    branch.step()
-    branch.step()
+    while branch.round < model.round:
+        branch.step()
     return branch
 
 
