@@ -75,7 +75,7 @@ def thresholds(seed):
 
 
 def by_hand(agents, rounds, seed):
-    """Refit on 200,000 of each fresh cohort; the last round's share accepted, of the process and two controls."""
+    """Refit on 200,000 of each fresh cohort. The last share accepted, in the process and its two controls."""
     rng, prices, accepted = np.random.default_rng(seed), np.array([4.0, 2.0]), []
 
     def cohort(rule, responds):

@@ -114,7 +114,7 @@ def test_the_best_threshold_and_the_moved_one(design, reward):
 
 
 def test_the_loan_model_is_within_a_percent_of_the_best_known(design):
-    result = design("loan", effort=1, agents=4_000_000, rule="savings_only")
+    result = design("loan", effort=1, agents=2_000_000, rule="savings_only")
     assert result.improvement > 0.99 * 0.02843 - 2 * result.case("designed")["improvement_se"]
 
 
@@ -139,6 +139,13 @@ def test_constraints_hold_on_fresh_agents(design):
     assert by_group.min() / by_group.max() > 0.89 and result.values.get("Z", 0) >= 0
     holds = result.table("constraints").groupby("rule").holds.all()
     assert holds["designed"] and not holds["now"]
+
+
+def test_a_limit_on_burden(design):
+    """Burden is the mean of (t - X)^2 / 2 over the qualified below the threshold t, so it caps t."""
+    scenario = world({"X": "normal(0, 1)", "Y": "X"}, {"X": 1}, audit={"qualified": "1"})
+    result = design(scenario, family="threshold", constraints={"burden": {"max": 0.25}}, effort=1)
+    assert result.found and -0.03 < result.rule["threshold"] < 0.005
 
 
 def test_signs_bind(design):

@@ -86,6 +86,7 @@ def test_those_who_crossed_stay_across(play):
     results = play(CHAIN | {"rules": GATE | {"s": {"score": "-X", "threshold": 1}}}, persist=True)
     for rule, rows in results.summary.groupby("rule"):
         assert rows.moved.iloc[0] > 0.3 and not rows.moved.iloc[1:].any()
+        assert rule == "s" or rows.burden.iloc[1] < 0.7 * rows.burden.iloc[0]
         assert people(results, 2, rule).X.equals(people(results, 1, rule).X_after)
 
 
@@ -116,6 +117,12 @@ def test_places_are_filled_exactly_and_the_threshold_moves(play):
     assert thresholds["retrained"][0] == pytest.approx(stats.norm.isf(0.2) + 1, abs=0.06)
     assert thresholds["retrained"][0] - thresholds["nobody responds"][0] == pytest.approx(1, abs=1e-5)
     assert not results.summary.query("round > 1").moved.any()
+
+
+def test_a_lottery_fills_the_places_that_agents_tie_for(play):
+    results = play(CHAIN | {"rules": {"r": {"score": "X > 1", "threshold": 1}}}, places=0.25)
+    assert set(results.summary.accepted_after) == {0.25} and "lottery" in results.notes[-1]
+    assert list(results.table("rounds").lottery) == pytest.approx([0.5] * 4, abs=0.04)
 
 
 def test_only_the_accepted_are_learnt_from(play):

@@ -132,7 +132,12 @@ class StrategicModel(mesa.Model):  # type: ignore[misc]
         """One row for each rule of the last step."""
         import pandas as pd
 
-        rows = [summarise(self.setting, o, self.statistics[o.rule.name])[0] for o in self.outcomes]
+        from stratsim.simulation.fit_doubt import fit_doubt
+
+        sized, rows = replace(self.setting, agents=len(self.ids)), []
+        for outcome in self.outcomes:
+            doubt, statistics = fit_doubt(sized, outcome.rule), self.statistics[outcome.rule.name]
+            rows.append(summarise(self.setting, outcome, statistics, doubt.variance if doubt else None)[0])
         return pd.DataFrame(rows)
 
     def best_response(self, rule: AnyRule, row: int) -> dict[str, float]:

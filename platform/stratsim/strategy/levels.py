@@ -21,8 +21,13 @@ def level(rule: Rule) -> Node:
     return logit(rule.threshold) if rule.score.op == "sigmoid" else rule.threshold
 
 
+def threshold_at(rule: Rule, value: float) -> float:
+    """The score that goes with this index."""
+    if rule.score.op != "sigmoid":
+        return value
+    return 1 / (1 + math.exp(-min(max(value, -_SATURATED), _SATURATED)))
+
+
 def at_level(rule: Rule, value: float) -> Rule:
     """The rule that accepts from this index on."""
-    if rule.score.op == "sigmoid":
-        value = 1 / (1 + math.exp(-min(max(value, -_SATURATED), _SATURATED)))
-    return replace(rule, threshold=as_node(value))
+    return replace(rule, threshold=as_node(threshold_at(rule, value)))

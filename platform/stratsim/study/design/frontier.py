@@ -10,7 +10,7 @@ import numpy as np
 from stratsim.engine.program import Floats
 from stratsim.incentives.climb import Search, together
 from stratsim.study.design.judge import Trial
-from stratsim.study.design.search import Merit, Searcher, ask
+from stratsim.study.design.search import Searcher, ask
 
 MOST_RULES = 9
 _BETWEEN = (0.25, 0.5, 0.75)
@@ -28,9 +28,9 @@ def frontier(searcher: Searcher, best: Trial, correlate: bool) -> list[Floats]:
     )
     before = len(searcher.trials)
     trials = run(ask(points))
-    ends: list[Merit] = [attrgetter("accuracy")]
-    ends += [attrgetter("improvement")] * (searcher.goal.metric != "improvement")
-    run(together([searcher.ascend(min(trials, key=searcher.ranking(m)).point, m, 9, 0.7) for m in ends]))
+    ends = ["accuracy", *(["improvement"] if searcher.goal.metric != "improvement" else [])]
+    ranks = [searcher.ranking(attrgetter(end)) for end in ends]
+    run(together([searcher.ascend(min(trials, key=rank).point, rank, 9, 0.7) for rank in ranks]))
     front = _undominated(searcher.trials[before:])
     if len(front) > 1:
         run(together([_fill(searcher, front, share) for share in _BETWEEN]))

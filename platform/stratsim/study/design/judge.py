@@ -21,6 +21,7 @@ from stratsim.simulation.outcome import Label
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.summary import Row, summarise
 from stratsim.strategy.rules import Rule
+from stratsim.study.audit import Auditor
 from stratsim.study.design.brief import Goal, rivals
 from stratsim.study.design.family import Candidate, Family
 from stratsim.study.design.limits import Figure, figure
@@ -29,6 +30,7 @@ CAUTION = 2.0
 """By how many standard errors a candidate must keep a limit, so that it keeps it on other agents too."""
 _CANDIDATES_PER_UNIT = 8
 _CORRELATION_AGENTS = 100_000
+_AUDITED = ("burden", "no_recourse")
 _WORST = Figure(-math.inf)
 
 
@@ -91,10 +93,20 @@ class Judge:
         model.publish(*rules)
         model.step()
         rows = [summarise(world, o, model.statistics[o.rule.name]) for o in model.outcomes]
+        if not self.goal.metrics.isdisjoint(_AUDITED):
+            audits = Auditor(self._audited(world), self.agents.start).burdens(rules)
+            for each, audit, statistics in zip(rows, audits, model.statistics.values(), strict=True):
+                for row, cell in zip(each, statistics.cells, strict=True):
+                    row |= audit.row(cell)
         if self.correlate:
             for each, correlation in zip(rows, correlations(world, rules, self.agents), strict=True):
                 each[0]["correlation"] = correlation
         return rows
+
+    def _audited(self, world: Scenario) -> Scenario:
+        """The scenario with burden measured on all of the judge's agents."""
+        audit = {**world.spec.get("audit", {}), "agents": "all"}
+        return replace(world, agents=len(self.agents), spec={**world.spec, "audit": audit})
 
     def _trial(self, point: Floats, by_world: Sequence[list[Row]], pivotal: Sequence[str]) -> Trial:
         def worst(metric: str) -> Figure:

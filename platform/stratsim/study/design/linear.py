@@ -173,7 +173,7 @@ class Thresholds:
         return np.array([0.3])
 
     def jumps(self, point: Floats, tuned: bool) -> Floats:
-        return point + np.array(_LEVEL_JUMPS)[:, None]
+        return np.add.outer(_LEVEL_JUMPS, point)
 
 
 def threshold(scores: Floats, reach: float, level: float) -> float:

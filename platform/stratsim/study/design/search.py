@@ -25,6 +25,7 @@ from stratsim.study.evaluate import plan_for
 
 Result = TypeVar("Result")
 Merit = Callable[[Trial], float]
+Ranking = Callable[[Trial], Rank]
 
 COMPILED_AGENTS, EXACT_AGENTS, SEARCHED_AGENTS = 2**15, 2**12, 2**10
 _STARTS = 4
@@ -32,6 +33,8 @@ _HINTS = 3
 _RIVALS = 2
 _CLOSE = 0.04
 _CONVERGED = 0.005
+_PRICE = 1.0
+"""What missing a limit by all of its size costs at first, relative to the range of merits."""
 _RELATIVE_ERROR = 0.015
 _SIMPLICITY = 0.003
 """The share of its merit that a rule would give up to do without all of its features."""
@@ -77,8 +80,11 @@ class Searcher:
         if screened[0].error:
             raise InputError(screened[0].error)
         agents = self._enough(screened[0])
-        chosen = self._unlike(screened, self._scaled(starts))
-        leaders = self.run(self._explore([trial.point for trial in chosen]), agents, stage=1)
+        lenient = self.ranking(
+            value, _PRICE * float(np.ptp([value(t) for t in screened if np.isfinite(value(t))] or 0))
+        )
+        chosen = self._unlike(sorted(screened, key=lenient), self._scaled(starts))
+        leaders = self.run(self._explore([trial.point for trial in chosen], lenient), agents, stage=1)
         refined = self.run(self._refine([trial.point for trial in leaders]), 4 * agents, stage=2)
         finalists = np.array([trial.point for trial in refined[:8]])
         return min(self.run(ask(finalists), 16 * agents, stage=3), key=rank)
@@ -95,23 +101,29 @@ class Searcher:
 
         return drive(search, recorded)
 
-    def ranking(self, merit: Merit) -> Callable[[Trial], Rank]:
-        """Allowed rules come first, and of two that do about as well, the one with fewer features."""
+    def ranking(self, merit: Merit, price: float | None = None) -> Ranking:
+        """Allowed rules come first, and of two that do about as well, the one with fewer features.
+
+        With a `price`, a violation only costs merit, so that a climb can cut across what is not allowed.
+        """
 
         def rank(trial: Trial) -> Rank:
             gain, size = merit(trial), np.count_nonzero(self.family.steps(trial.point)) / len(trial.point)
-            return trial.violation, -gain * (1 - math.copysign(_SIMPLICITY, gain) * size)
+            loss = -gain * (1 - math.copysign(_SIMPLICITY, gain) * size)
+            return (
+                (0, loss + price * trial.violation) if price and not trial.error else (trial.violation, loss)
+            )
 
         return rank
 
-    def _explore(self, starts: Sequence[Floats]) -> Search[Trial, list[Trial]]:
-        """The best trial, and that of another regime if it comes close.
+    def _explore(self, starts: Sequence[Floats], rank: Ranking) -> Search[Trial, list[Trial]]:
+        """The best trial, that of another regime if it comes close, and the best that keeps the limits.
 
         A regime can look poor until it is tuned, so the best of those next to the leader's are climbed too.
         """
-        rank, before = self.ranking(value), len(self.trials)
+        before = len(self.trials)
         hints = self._unlike(sorted((yield self.family.hints()), key=rank), self._scaled(_HINTS))
-        ascents = [self.ascend(start, value, 5, 0.8) for start in starts]
+        ascents = [self.ascend(start, rank, 5, 0.8) for start in starts]
         peaks = yield from together([*ascents, *(_first(self.climb(hint, rank, 7, 0.8)) for hint in hints)])
         climbed = {peak.regime for peak in peaks}
         led: set[tuple[int, ...]] = set()
@@ -122,11 +134,15 @@ class Searcher:
             led.add(leader.regime)
             others = [trial for trial in _by_regime(self.trials[before:], rank) if trial.regime not in led]
             rivals = [trial for trial in others if trial.regime not in climbed][: self._scaled(_RIVALS)]
-            rivals += [t for t in others if t.regime in climbed and _is_close(t, leader, 4 * _CLOSE)][:1]
+            rivals += [
+                t for t in others if t.regime in climbed and _is_close(rank(t), rank(leader), 4 * _CLOSE)
+            ][:1]
             yield from together([self.climb(trial, rank, 7, 0.5) for trial in [leader, *rivals]])
             climbed |= {trial.regime for trial in rivals}
         first, *others = _by_regime(self.trials[before:], rank)
-        return [first, *[trial for trial in others if _is_close(trial, first, _CLOSE)][: self._scaled(1)]]
+        close = [trial for trial in others if _is_close(rank(trial), rank(first), _CLOSE)]
+        allowed = [min(self.trials[before:], key=self.ranking(value))] if first.violation else []
+        return [first, *close[: self._scaled(1)], *allowed]
 
     def _refine(self, starts: Sequence[Floats]) -> Search[Trial, list[Trial]]:
         """Climb from each start, go on from the best, and settle its features. The best come first."""
@@ -136,34 +152,39 @@ class Searcher:
         seen = [(yield from self._jump(best, rank, tuned=True))]
         for _ in range(3):
             start, seen = seen[0], (yield from self.climb(seen[0], rank, 10, 0.2))
-            if _is_close(start, seen[0], _CONVERGED):
+            if _is_close(rank(start), rank(seen[0]), _CONVERGED):
                 break
         if (jumped := (yield from self._jump(seen[0], rank, tuned=True, drops_only=True))) is not seen[0]:
             seen = yield from self.climb(jumped, rank, 4, 0.1)
         return [*seen, *(trials[0] for trials in heats)]
 
-    def ascend(self, start: Floats, merit: Merit, generations: int, stride: float) -> Search[Trial, Trial]:
+    def ascend(self, start: Floats, rank: Ranking, generations: int, stride: float) -> Search[Trial, Trial]:
         """Jump to the right features, and climb."""
-        rank = self.ranking(merit)
         (first,) = yield start[None]
         jumped = yield from self._jump(first, rank, tuned=False)
         return (yield from _first(self.climb(jumped, rank, generations, stride)))
 
     def climb(
-        self, start: Trial, rank: Callable[[Trial], Rank], generations: int, stride: float
+        self, start: Trial, rank: Ranking, generations: int, stride: float
     ) -> Search[Trial, list[Trial]]:
         """`generations` is for five free coordinates. Gives the last centre and the best, best first."""
         steps = self.family.steps(start.point)
         if not steps.any():
             return [start]
-        count = self._scaled(generations * max(np.count_nonzero(steps) / 5, 0.4) ** 0.7)
+        size = max(np.count_nonzero(steps) / 5, 0.4) ** 0.7 * (1.5 if self.goal.limits else 1)
+        count = self._scaled(generations * size)
         *tried, centre = yield from climb(
             start.point, stride * steps, count, rank, int(self._rng.integers(2**31))
         )
-        return sorted([start, centre, *sorted(tried, key=rank)[:4]], key=rank)
+        tried = sorted([start, *tried], key=rank)
+        beyond = next((trial for trial in tried if rank(trial)[1] < rank(tried[0])[1]), None)
+        if beyond and not tried[0].violation:  # the limit that stops the climb lies between the two
+            edge = yield np.linspace(tried[0].point, beyond.point, 8)[1:-1]
+            tried = sorted([*edge, *tried], key=rank)
+        return sorted([centre, *tried[:5]], key=rank)
 
     def _jump(
-        self, best: Trial, rank: Callable[[Trial], Rank], tuned: bool, drops_only: bool = False, most: int = 2
+        self, best: Trial, rank: Ranking, tuned: bool, drops_only: bool = False, most: int = 2
     ) -> Search[Trial, Trial]:
         """Take the best jump, or several good ones at once, for as long as the features change."""
         for _ in range(self._scaled(most)):
@@ -219,7 +240,7 @@ def _first(search: Search[Trial, list[Trial]]) -> Search[Trial, Trial]:
     return (yield from search)[0]
 
 
-def _by_regime(trials: Sequence[Trial], rank: Callable[[Trial], Rank]) -> list[Trial]:
+def _by_regime(trials: Sequence[Trial], rank: Ranking) -> list[Trial]:
     """The best trial of each regime, best first."""
     best: dict[tuple[int, ...], Trial] = {}
     for trial in sorted(trials, key=rank):
@@ -227,8 +248,8 @@ def _by_regime(trials: Sequence[Trial], rank: Callable[[Trial], Rank]) -> list[T
     return [trial for k, trial in enumerate(best.values()) if not (k and trial.error)]
 
 
-def _is_close(second: Trial, first: Trial, share: float) -> bool:
-    return second.violation <= first.violation and value(second) > value(first) - share * abs(value(first))
+def _is_close(second: Rank, first: Rank, share: float) -> bool:
+    return second[0] <= first[0] and second[1] <= first[1] + share * abs(first[1])
 
 
 def _alike(first: Floats, second: Floats) -> bool:

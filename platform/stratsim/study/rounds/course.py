@@ -14,7 +14,7 @@ from stratsim.engine.program import Column, Floats
 from stratsim.simulation.rounds import Changes
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.summary import Row
-from stratsim.strategy.levels import index, level
+from stratsim.strategy.levels import index, level, threshold_at
 from stratsim.strategy.rules import Rule
 from stratsim.study.describe import plain
 from stratsim.study.rounds.retraining import Experience, RetrainingModel
@@ -52,14 +52,14 @@ def follow_course(scenario: Scenario, rule: str, control: str) -> Course:
         endings = [gauge.state(_branch(model, pasts[0], history + 1)) for history in range(_BRANCHES)]
         noise = float(np.sqrt(2 * np.var([*endings, states[-1]], axis=0, ddof=1).sum()))
         verdict = stability(np.array(states), max(dynamics.tolerance, _NOISE_MULTIPLE * noise))
-    return Course(rules, rows, verdict, list(model.notes))
+    return Course(rules, rows, verdict, list(model.notes.values()))
 
 
 def _branch(model: RetrainingModel, past: _Past, history: int) -> RetrainingModel:
     """The model as it would be, had other people applied since then. Branches differ by sampling noise."""
     branch = RetrainingModel(model.origin, model.experience.draft.name, model.control)
     branch.round, branch.changes, branch.experience = past
-    branch.history = history
+    branch.history, branch.cutoff = history, model.cutoff
     while branch.round < model.round:
         branch.step()
     return branch
@@ -70,7 +70,8 @@ def _describe(model: RetrainingModel, labelled: int) -> Row:
     threshold = rule.threshold.value if rule.threshold is not None and rule.threshold.is_constant else None
     return {
         "score": rule.text or plain(rule.score),
-        "threshold": threshold,
+        "threshold": threshold if model.cutoff is None else threshold_at(rule, model.cutoff.level),
+        **({} if model.cutoff is None else {"lottery": model.cutoff.lottery}),
         "label_mean": float(_means(model, [label.name])[0]),
         "labelled": labelled,
         **{key: rule.training.get(key) for key in ("loss", "accuracy")},

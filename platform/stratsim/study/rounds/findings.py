@@ -12,6 +12,7 @@ from stratsim.study.rounds.dynamics import FROZEN, RETRAINED, UNRESPONSIVE, Dyna
 from stratsim.study.rounds.stability import Stability
 
 _MOST_RULES = 8
+_FEWEST_TO_TELL = 4
 
 
 def findings(
@@ -32,7 +33,7 @@ def findings(
             frozen = select(summary, {"control": FROZEN, "rule": rule}, ("control", "rule"))[-1]
             sentence += f"; with the first rule frozen, I(f) ends at {signed(frozen['improvement'])}"
         yield f"{sentence}."
-        if UNRESPONSIVE in dynamics.processes and dynamics.rounds > 1:
+        if UNRESPONSIVE in dynamics.processes and dynamics.rounds >= _FEWEST_TO_TELL:
             yield from _blame(real, courses[UNRESPONSIVE, rule].stability, dynamics)
     if len(rules) > _MOST_RULES:
         yield f"stability.arrow says how the other {counted(len(rules) - _MOST_RULES, 'rule')} fared."
@@ -40,10 +41,13 @@ def findings(
 
 def _fate(stability: Stability, dynamics: Dynamics) -> str:
     if stability.state == "settled":
-        noise = ", within sampling noise" if stability.tolerance > dynamics.tolerance else ""
+        noise = f", within sampling noise of {number(stability.tolerance, 1)} standard deviations"
+        noise = noise if stability.tolerance > dynamics.tolerance else ""
         return f"is settled from round {stability.since} on{noise}"
     if stability.state == "cycles":
         return f"cycles every {stability.period} rounds from round {stability.since} on"
+    if dynamics.rounds < _FEWEST_TO_TELL:
+        return "has had too few rounds to settle"
     return "neither settles nor repeats itself"
 
 
@@ -57,16 +61,15 @@ def _blame(real: Stability, control: Stability, dynamics: Dynamics) -> Iterator[
         yield "With nobody responding it settles, so the responses keep it moving."
 
 
-def caveats(scenario: Scenario, dynamics: Dynamics, summary: Sequence[Row]) -> Iterator[str]:
+def caveats(scenario: Scenario, dynamics: Dynamics, rounds: Sequence[Row]) -> Iterator[str]:
     written = [name for name, draft in scenario.rules.items() if not isinstance(draft.score, Fit)]
     if written:
         yield f"Only a rule with a fit is retrained, so the score of {listed(written)} never changes."
     if dynamics.sample < scenario.agents and (dynamics.places or len(written) < len(scenario.rules)):
         places = "; over all agents, places are filled to within sampling error" if dynamics.places else ""
         yield f"Rules are settled on the first {dynamics.sample:,} agents (dynamics.sample){places}."
-    real = [row for row in summary if row["control"] == RETRAINED]
-    if dynamics.places and (short := [r for r in real if r["accepted_after"] < 0.95 * dynamics.places]):
+    if drawn := [row for row in rounds if row.get("lottery")]:
         yield (
-            f"Places stay empty under {short[0]['rule']} in round {short[0]['round']} "
-            f"({share(short[0]['accepted_after'])} are accepted): the next agents tie, and would not all fit."
+            f"Agents tie for the last places, as under {drawn[0]['rule']} in round {drawn[0]['round']}. "
+            "A lottery decides among them, and each knows its ticket before it responds."
         )

@@ -11,6 +11,7 @@ from stratsim.simulation.rounds import RoundsModel, Turnover
 from stratsim.simulation.scenario import Scenario
 from stratsim.simulation.statistics import Statistics
 from stratsim.strategy.rules import Rule
+from stratsim.study.audit import EVERYONE_UP_TO
 from stratsim.study.conclude import Conclusion, conclude
 from stratsim.study.evaluate import Evaluator, is_fast, plan_for
 from stratsim.study.rounds.course import Course, follow_course
@@ -21,7 +22,6 @@ from stratsim.study.rounds.retraining import agents_of
 _BLOCKS_PER_SHARD = 8
 """Lasting changes are held in memory for one shard at a time, and each shard compiles its own rounds."""
 _SLOW_SHARD = 2**15
-_EXAMPLE_AGENTS = 2**16
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ def play_rounds(scenario: Scenario, bench: Evaluator) -> Conclusion:
         played = Conclusion.joined(part for schedule in schedules for part in _play(schedule, bench))
     played += Conclusion.joined(_recorded(*key, course) for key, course in courses.items())
     played.findings = list(findings(dynamics, courses, played.tables["summary"]))
-    played.notes += caveats(scenario, dynamics, played.tables["summary"])
+    played.notes += caveats(scenario, dynamics, played.tables["rounds"])
     return played
 
 
@@ -90,11 +90,18 @@ def _play(schedule: _Schedule, bench: Evaluator) -> Iterator[Conclusion]:
     plan = plan_for(scenario, schedule.rounds[0])
     size = _BLOCKS_PER_SHARD * plan.block if is_fast(plan) else _SLOW_SHARD
     statistics = iter(bench.total(schedule, range(scenario.agents), size))
-    for model in schedule.steps(range(min(scenario.agents, size, _EXAMPLE_AGENTS))):
+    # A small model goes through the rounds again, to show each round's people and solver to `conclude`.
+    for model in schedule.steps(range(_audited(scenario) if schedule.turnover.persist else 1)):
         own = [next(statistics) for _ in model.rules]
         key = {"round": model.round, "control": schedule.control}
         explained = key == {"round": 1, "control": RETRAINED}
         yield conclude(model.setting, model.outcomes, own, key, explained)
+
+
+def _audited(scenario: Scenario) -> int:
+    """How many agents' lasting changes an audit of burden or regret may read."""
+    asked = scenario.spec.get("audit", {}).get("agents", 0)
+    return scenario.agents if asked == "all" else min(max(int(asked), EVERYONE_UP_TO), scenario.agents)
 
 
 def _recorded(control: str, rule: str, course: Course) -> Conclusion:

@@ -18,7 +18,7 @@ from stratsim.simulation.scenario import Scenario
 from stratsim.strategy.problem import Problem, Response
 from stratsim.strategy.rules import Draft, Fit, Rule
 from stratsim.study.rounds.dynamics import FROZEN, RETRAINED, UNRESPONSIVE, read_dynamics
-from stratsim.study.rounds.places import fill
+from stratsim.study.rounds.places import Cutoff, fill
 
 Records = Mapping[str, Floats]
 """One round's features as the rule saw them, and the labels that came to light; the others are NaN."""
@@ -66,6 +66,7 @@ class RetrainingModel(RoundsModel):
         if control not in (RETRAINED, FROZEN, UNRESPONSIVE):
             raise unknown("control", control, (RETRAINED, FROZEN, UNRESPONSIVE))
         self.dynamics, self.control, draft = read_dynamics(scenario), control, scenario.rules[rule]
+        draft = replace(draft, accept=None) if self.dynamics.places else draft
         options = {"agents": self.dynamics.sample, **options, **agents_of(control)}
         super().__init__(scenario, self.dynamics.turnover, **options)
         score = draft.score if isinstance(draft.score, Fit) else scenario.prepared(draft).score
@@ -74,7 +75,8 @@ class RetrainingModel(RoundsModel):
         self.experience = Experience(
             self.origin, draft, (self._records([Column(symbol(n)) for n in self._seen]),)
         )
-        self.notes: dict[str, None] = {}
+        self.cutoff: Cutoff | None = None
+        self.notes: dict[str, str] = {}
 
     @property
     def rule(self) -> Rule:
@@ -94,11 +96,12 @@ class RetrainingModel(RoundsModel):
         if self.control == FROZEN and self.experience.last:
             return self.experience.last
         rule, notes = self.experience.lesson
-        self.notes |= dict.fromkeys(notes if len(self.notes) < 2 else ())
+        self.notes = {note[:30]: note for note in notes} | self.notes  # the first of each kind will do
         if self.control == UNRESPONSIVE:
             rule = replace(rule, solver=_nobody)
         if self.dynamics.places:
-            return fill(self, rule, max(round(self.dynamics.places * len(self.ids)), 1))
+            places = max(round(self.dynamics.places * len(self.ids)), 1)
+            rule, self.cutoff = fill(self, rule, places, self.cutoff)
         return rule
 
     def _observe(self) -> Records:
