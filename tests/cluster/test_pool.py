@@ -135,6 +135,8 @@ def test_a_large_array_is_shared_between_actors_not_copied(pool):
     table = np.arange(2 * 10**6, dtype=float)
     answers = dict(pool.map(lambda row: (table[row], table.flags.writeable), [5, -1]))
     assert answers == {0: (5, False), 1: (table[-1], False)}
+    first, second = (pool.shelf.pack((number, table)).arrays for number in range(2))
+    assert first == second != pool.shelf.pack(table.copy()).arrays
 
 
 def test_workers_keep_the_users_home(pool):

@@ -97,7 +97,7 @@ class ThriftyPool:
 
         try:
             with users_code_by_value():
-                pack(job)
+                pack(job, put=len)  # only to see that it can be sent
             self._ray = self._stack.enter_context(_ray_pool(self._workers, None))
         except (InputError, RunError) as error:
             logging.getLogger(__name__).warning("Carrying on with one core: %s", error)

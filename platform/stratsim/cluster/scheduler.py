@@ -19,7 +19,7 @@ import ray
 from ray.exceptions import RayError, RayTaskError
 
 from stratsim.cluster.pool import Crash, Result, Unit
-from stratsim.cluster.shipping import pack, users_code_by_value
+from stratsim.cluster.shipping import Shelf, pack, users_code_by_value
 from stratsim.cluster.worker import Failure, Worker
 from stratsim.errors import RunError
 from stratsim.version import __version__
@@ -38,6 +38,7 @@ class RayPool:
         self._environment = environment
         self._actor_class = ray.remote(num_cpus=1, enable_task_events=False)(Worker)
         self.handles: set[Any] = set()
+        self.shelf = Shelf()
         self.cores = 1
         self.recount()
 
@@ -93,7 +94,7 @@ class _Dispatch:
     ) -> None:
         self._pool = pool
         pool.recount()
-        self._job = ray.put(pack(job))  # fetched once by each node
+        self._job = ray.put(pool.shelf.pack(job))  # fetched once by each node
         self._on_crash = on_crash
         self._unread = (_Task(index, unit) for index, unit in enumerate(units))
         self._waiting: deque[_Task] = deque()

@@ -8,6 +8,7 @@ import io
 import pickle
 import pkgutil
 import sys
+from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from types import FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
+import ray
 from numpy.typing import NDArray
 from ray import cloudpickle
 
@@ -23,6 +25,7 @@ from stratsim.cluster.sources import Sources, is_users, users_place
 from stratsim.errors import InputError
 
 SHARED_BYTES = 2**23
+_JOBS_REMEMBERED = 8
 
 
 class _Pickler(cloudpickle.CloudPickler):  # type: ignore[misc]
@@ -54,15 +57,38 @@ class Parcel:
     """A pickled value. Ray keeps one copy of its large arrays on each node, which all actors there read."""
 
     data: bytes
-    arrays: list[NDArray[np.uint8]]
+    arrays: list[Any]  # references into Ray's object store
     sources: Sources
 
     def open(self) -> Any:
         self.sources.install()
-        return pickle.loads(self.data, buffers=self.arrays)
+        return pickle.loads(self.data, buffers=ray.get(self.arrays) if self.arrays else None)
 
 
-def pack(value: object) -> Parcel:
+class Shelf:
+    """The large arrays of recent jobs, so that a table that many jobs use goes to each node once.
+
+    An array is known by its address, which stays its own while it is held here. Pure jobs do not change it.
+    """
+
+    def __init__(self) -> None:
+        self._recent: deque[dict[tuple[int, int], tuple[object, Any]]] = deque(maxlen=_JOBS_REMEMBERED)
+
+    def pack(self, job: object) -> Parcel:
+        known = {key: held for earlier in self._recent for key, held in earlier.items()}
+        used = {}
+
+        def put(array: NDArray[np.uint8]) -> Any:
+            key = array.ctypes.data, array.nbytes
+            used[key] = known[key] = known.get(key) or (array, ray.put(array))
+            return used[key][1]
+
+        parcel = pack(job, put)
+        self._recent.append(used)
+        return parcel
+
+
+def pack(value: object, put: Callable[[NDArray[np.uint8]], Any] = ray.put) -> Parcel:
     sink, arrays = io.BytesIO(), []
 
     def stays_inside(buffer: pickle.PickleBuffer) -> bool:
@@ -79,7 +105,7 @@ def pack(value: object) -> Parcel:
             f"something that your Python code uses cannot be sent to workers ({error}); "
             "create it inside the function that needs it, or run with workers=0"
         ) from error
-    return Parcel(sink.getvalue(), arrays, pickler.sources)
+    return Parcel(sink.getvalue(), list(map(put, arrays)), pickler.sources)
 
 
 def dumps(value: object) -> bytes:

@@ -51,15 +51,15 @@ class Worker:
             raise RunError(f"{socket.gethostname()} has stratsim {__version__}, but the driver has {version}")
         os.environ.update(environment)
         self._job: Callable[[Any], Any]
-        self._loaded = b""
+        self._loaded: Parcel | None = None
 
     def load(self, job: Parcel) -> bytes | Failure:
         return _reply(lambda: self._load(job))
 
     def _load(self, job: Parcel) -> None:
         """The same job again is kept, with whatever it has compiled."""
-        if job.arrays or job.data != self._loaded:
-            self._job, self._loaded = job.open(), job.data
+        if job != self._loaded:
+            self._job, self._loaded = job.open(), job
 
     def run(self, unit: Parcel) -> bytes | Failure:
         return _reply(lambda: self._job(unit.open()))
