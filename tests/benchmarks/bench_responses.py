@@ -48,9 +48,14 @@ class Setting:
 
     def ours(self, agents=None):
         columns = dict(zip(map(symbol, [*self.names, "price"]), [*self.x, self.price], strict=True))
-        blocks = [slice(k, min(k + 2**16, agents or len(self.price))) for k in range(0, agents or len(self.price), 2**16)]
+        blocks = [
+            slice(k, min(k + 2**16, agents or len(self.price)))
+            for k in range(0, agents or len(self.price), 2**16)
+        ]
         inputs = [{node: column[block] for node, column in columns.items()} for block in blocks]
-        return np.hstack([self._program.run(b.stop - b.start, 0, i).columns for b, i in zip(blocks, inputs, strict=True)])
+        return np.hstack(
+            [self._program.run(b.stop - b.start, 0, i).columns for b, i in zip(blocks, inputs, strict=True)]
+        )
 
     def worth(self, x):
         return self.score(*x) if self.threshold is None else 1.0 * (self.score(*x) >= self.threshold)
@@ -63,7 +68,9 @@ class Setting:
 def enumeration(seed, actions, levels, agents, score, threshold):
     names, weights = list("ABCDE"[:actions]), np.array([0.46, 0.31, 0.53, 0.27, 0.39])[:actions]
     action = {"min": 0, "max": 0.5 * (levels - 1), "step": 0.5}
-    setting = Setting(seed, agents, names, score, threshold, action, {"linear": dict(zip(names, weights, strict=True))})
+    setting = Setting(
+        seed, agents, names, score, threshold, action, {"linear": dict(zip(names, weights, strict=True))}
+    )
     options = np.array(list(product(0.5 * np.arange(levels), repeat=actions))).T
 
     def numpy():
@@ -84,7 +91,9 @@ def enumeration(seed, actions, levels, agents, score, threshold):
 def slsqp(setting, agent, cost, bounds):
     x, price, start = setting.x[:, agent], setting.price[agent], np.zeros(len(bounds))
     if setting.threshold is None:
-        return minimize(lambda t: price * cost(t) - setting.score(*(x + t)), start, method="SLSQP", bounds=bounds).x
+        return minimize(
+            lambda t: price * cost(t) - setting.score(*(x + t)), start, method="SLSQP", bounds=bounds
+        ).x
     if setting.score(*x) >= setting.threshold:
         return start
     passes = {"type": "ineq", "fun": lambda t: setting.score(*(x + t)) - setting.threshold - 1e-6}
@@ -92,7 +101,8 @@ def slsqp(setting, agent, cost, bounds):
 
 
 def general(seed, kind, score, threshold, agents, looped=LOOPED_AGENTS):
-    names, weights = list("ABCDE"), np.array([1.0, 0.6, 1.5, 0.8, 1.2])
+    names = [name for name in "ABCDE" if callable(score) or name in score]
+    weights = np.array([1.0, 0.6, 1.5, 0.8, 1.2])[: len(names)]
     cost = {"quadratic": dict(zip(names, weights, strict=True))}
     setting = Setting(seed, agents, names, score, threshold, {"min": -2, "max": 2}, cost)
 
@@ -100,11 +110,13 @@ def general(seed, kind, score, threshold, agents, looped=LOOPED_AGENTS):
         return weights @ t**2 / 2
 
     ours, found = timed(setting.ours)
-    theirs, answers = timed(lambda: [slsqp(setting, k, quadratic, [(-2, 2)] * 5) for k in range(looped)], 1)
+    theirs, answers = timed(
+        lambda: [slsqp(setting, k, quadratic, [(-2, 2)] * len(names)) for k in range(looped)], 1
+    )
     gains = [setting.gain(t, quadratic).clip(min=0) for t in (found[:, :looped], np.array(answers).T)]
     regret, their_regret = (np.mean(np.maximum(*gains) - each) for each in gains)
     assert regret <= their_regret + 1e-6
-    size = f"{agents:,} agents, 5 actions, {kind} " + ("score" if threshold is None else "rule")
+    size = f"{agents:,} agents, {len(names)} actions, {kind} " + ("score" if threshold is None else "rule")
     note = f"regret {regret:.1g} against {their_regret:.1g}; loop timed on {looped} agents"
     return Row("general search", "solver", size, ours, "SLSQP per agent", theirs * agents / looped, note)
 
@@ -112,7 +124,9 @@ def general(seed, kind, score, threshold, agents, looped=LOOPED_AGENTS):
 def network(seed):
     x = np.random.default_rng(seed).normal(size=(5, 2000))
     y = np.tanh(x[0]) + 0.5 * x[1] * x[2] + np.sin(x[3]) + 0.3 * x[4]
-    fitted = MLPRegressor(hidden_layer_sizes=16, activation="tanh", solver="lbfgs", max_iter=500, tol=1e-3, random_state=seed).fit(x.T, y)
+    fitted = MLPRegressor(
+        hidden_layer_sizes=16, activation="tanh", solver="lbfgs", max_iter=500, tol=1e-3, random_state=seed
+    ).fit(x.T, y)
     return lambda A, B, C, D, E: fitted.predict(np.column_stack([A, B, C, D, E])).reshape(np.shape(A))
 
 
@@ -120,14 +134,25 @@ def branch_and_bound(seed, agents):
     names, slopes = list("ABCDE"), np.array([1.0, 0.7, 0.5, 0.9, 0.3])
     linear, fixed = np.array([0.4, 0.2, 0.1, 0.5, 0.05]), np.array([0.02, 0.1, 0.15, 0.0, 0.08])
     score = " + ".join(f"{slope}*{name}" for slope, name in zip(slopes, names, strict=True))
-    cost = {kind: dict(zip(names, each, strict=True)) for kind, each in [("linear", linear), ("fixed", fixed)]}
+    cost = {
+        kind: dict(zip(names, each, strict=True)) for kind, each in [("linear", linear), ("fixed", fixed)]
+    }
     setting = Setting(seed, agents, names, score, 1, {"min": 0, "max": 1}, cost)
     rows = np.vstack([np.r_[slopes, np.zeros(5)], np.hstack([-np.eye(5), np.eye(5)])])
 
     def highs(gap):
         limits = LinearConstraint(rows, np.r_[gap, np.zeros(5)])
         kinds, options = np.repeat([0, 1], 5), {"mip_rel_gap": 0}
-        return milp(np.r_[linear, fixed], constraints=limits, integrality=kinds, bounds=Bounds(0, 1), options=options).fun or np.inf
+        return (
+            milp(
+                np.r_[linear, fixed],
+                constraints=limits,
+                integrality=kinds,
+                bounds=Bounds(0, 1),
+                options=options,
+            ).fun
+            or np.inf
+        )
 
     gaps = 1 - slopes @ setting.x[:, :LOOPED_AGENTS]
     ours, found = timed(setting.ours)
@@ -146,8 +171,13 @@ def measure(seed: int) -> Iterator[Row]:
     yield enumeration(seed, 5, 5, 20_000, SCORES["smooth"], 1)
     yield enumeration(seed, 5, 5, 20_000, SCORES["smooth"], None)
     yield branch_and_bound(seed, 100_000)
+    yield general(seed, "concave", "-(A - 1)**2 - exp(-B)", None, 100_000)
+    yield general(seed, "concave", "A + B + 0.5*C - 0.2*(A - D)**2 - exp(-E)", 1, 100_000)
+    yield general(seed, "smooth", "tanh(A) + 0.5*B", 1, 100_000)
+    yield general(seed, "kinked", "min(A, B + 0.5)", 1, 100_000)
+    yield general(seed, "non-convex", "sin(2*A) + 0.4*A*B", 1, 100_000)
     yield general(seed, "smooth", SCORES["smooth"], 1, 1000)
     for kind, score in SCORES.items():
-        yield general(seed, kind, score, 1, 30_000)
-        yield general(seed, kind, score, None, 30_000)
+        yield general(seed, kind, score, 1, 20_000)
+        yield general(seed, kind, score, None, 20_000)
     yield general(seed, "neural network", network(seed), 1, 5000, 100)

@@ -10,11 +10,21 @@ from stratsim.engine.nodes import symbol, where
 from stratsim.strategy.respond import pose
 
 NAMES = ("A", "B", "C")
-FUNCTIONS = {"max": np.maximum, "min": np.minimum, "abs": np.abs, "sin": np.sin, "tanh": np.tanh, "exp": np.exp}
+FUNCTIONS = {
+    "max": np.maximum,
+    "min": np.minimum,
+    "abs": np.abs,
+    "sin": np.sin,
+    "tanh": np.tanh,
+    "exp": np.exp,
+}
 SCORES = {
     "linear": ["{}*A + {}*B + {}*C", "{}*A - {}*B + {}*C*(1 + P)"],
     "cases": ["max({}*A, {}*B) + {}*C", "{}*abs(A) + {}*B - min({}*C, 0.2)"],
-    "trees": ["{}*(A > 0.5) + {}*(B < -0.25) + {}*(C > 1)", "{}*(A > 0.25)*(B > 0) + {}*(C < 0) + {}*(A > 1)"],
+    "trees": [
+        "{}*(A > 0.5) + {}*(B < -0.25) + {}*(C > 1)",
+        "{}*(A > 0.25)*(B > 0) + {}*(C < 0) + {}*(A > 1)",
+    ],
     "smooth": ["{}*tanh(A) + {}*B - 0.2*{}*C**2", "{}*A + {}*tanh(B + C) - 0.1*{}*A*B"],
     "kinked": ["min({}*A, {}*B) + 0.3*{}*C", "{}*A - {}*abs(A - B) + min({}*C, 0.5)"],
     "wavy": ["{}*sin(2*A) + {}*B*C + 0.3*{}*B", "{}*exp(-(A - 1)**2 - (B + 1)**2)*2 + 0.2*{}*A + {}*sin(C)"],
@@ -35,7 +45,9 @@ def random_spec(seed, family, extras, stepped=0.0):
     for action in actions.values():
         action |= {"step": rng.choice([0.25, 0.5, 0.3])} if rng.random() < stepped else {}
         action |= {"min": "0.25 + 0.125*P"} if has("gaps") and rng.random() < 0.5 else {}
-    cost = {kind: {name: pick("0", "{}", "{}*(0.5 + P)") for name in NAMES} for kind in ("linear", "quadratic")}
+    cost = {
+        kind: {name: pick("0", "{}", "{}*(0.5 + P)") for name in NAMES} for kind in ("linear", "quadratic")
+    }
     cost["linear"] = {name: f"0.4*{text}" for name, text in cost["linear"].items()}
     cost["scale"] = pick("1", "0.5 + P")
     if has("fixed"):
@@ -44,7 +56,9 @@ def random_spec(seed, family, extras, stepped=0.0):
         root = rng.normal(size=(3, rng.integers(1, 4))).round(1)
         cost["matrix"] = [[f"{cell:.4f}*(1 + P)" for cell in row] for row in root @ root.T]
     if has("formula"):
-        cost["formula"] = pick("{}*abs(A_amount - B_amount)**1.5", "{}*(A_amount*C_amount)**2 + abs(B_amount)/5")
+        cost["formula"] = pick(
+            "{}*abs(A_amount - B_amount)**1.5", "{}*(A_amount*C_amount)**2 + abs(B_amount)/5"
+        )
     rule = {"score": pick(*SCORES[family]), "reward": pick("1 + P", "{}", "3")}
     rule |= {"threshold": 0.8} if rng.random() < 0.6 else {}
     spec = {"actions": actions, "cost": cost, "rules": {"r": rule}, "response": {}, "ranges": {}}
@@ -88,7 +102,9 @@ class Judge:
         cost = self.spec["cost"]
         total = self.value(cost.get("formula", 0), **{f"{n}_amount": t[k] for k, n in enumerate(NAMES)})
         for kind, size in [("linear", abs(t)), ("quadratic", t**2 / 2), ("fixed", t != 0)]:
-            total = total + sum(self.value(text) * size[k] for k, text in enumerate(cost.get(kind, {}).values()))
+            total = total + sum(
+                self.value(text) * size[k] for k, text in enumerate(cost.get(kind, {}).values())
+            )
         for j, row in enumerate(cost.get("matrix", ())):
             total = total + sum(self.value(cell) * t[j] * t[k] / 2 for k, cell in enumerate(row))
         return total * self.value(cost["scale"])
@@ -121,7 +137,11 @@ class Judge:
                 axis = np.arange(-10, 11) * action["step"]
                 axis = axis[(low - 1e-9 <= axis) & (axis <= high + 1e-9)]
             else:
-                axis = np.linspace(low, high, points) if around is None else around[k] + np.linspace(-1, 1, 7) * width
+                axis = (
+                    np.linspace(low, high, points)
+                    if around is None
+                    else around[k] + np.linspace(-1, 1, 7) * width
+                )
             axes.append(np.unique([0, *axis.clip(low, high)]))
         t = np.array(list(product(*axes))).T
         return t[:, self.allowed(t)]

@@ -54,15 +54,23 @@ def test_exact_solvers_find_the_cheapest_action_that_gains_enough(name):
         problem = replace(problem_of(spec), least_gain=as_node(0.21))
         for agent, amounts in answers(problem, solver(problem), seed, AGENTS):
             judge = Judge(spec, agent)
-            cheapest = -judge.best(lambda t, judge=judge: np.where(judge.gain(t) >= 0.21, -judge.cost(t), -np.inf))
+            cheapest = -judge.best(
+                lambda t, judge=judge: np.where(judge.gain(t) >= 0.21, -judge.cost(t), -np.inf)
+            )
             assert judge.allowed(amounts)
             assert judge.gain(amounts) >= 0.21 - 1e-9 if amounts.any() else cheapest == np.inf, seed
             assert judge.cost(amounts) <= cheapest + 1e-6, seed
 
 
 @pytest.mark.parametrize("family", ["linear", "smooth", "kinked", "wavy", "cases", "trees"])
-@pytest.mark.parametrize(("extras", "stepped"), [(("matrix",), 0), (EVERYTHING, 0.3)], ids=["continuous", "mixed"])
+@pytest.mark.parametrize(
+    ("extras", "stepped"), [(("matrix",), 0), (EVERYTHING, 0.3)], ids=["continuous", "mixed"]
+)
 def test_the_general_search_rarely_trails_brute_force(family, extras, stepped):
-    found = [each for seed in range(6) for each in regrets(search.solve, random_spec(seed, family, extras, stepped))]
+    found = [
+        each
+        for seed in range(6)
+        for each in regrets(search.solve, random_spec(seed, family, extras, stepped))
+    ]
     assert np.mean(np.array(found) > 1e-4) < 0.07
     assert np.mean(np.maximum(found, 0)) < 3e-3

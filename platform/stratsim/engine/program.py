@@ -196,7 +196,8 @@ def _blank(rows: int, count: int) -> Floats:
 
 
 def _column(values: ArrayLike, count: int) -> Floats:
-    return np.ascontiguousarray(np.broadcast_to(values, count), dtype=np.float64)
+    whole = values if np.shape(values) == (count,) else np.broadcast_to(values, count)
+    return np.ascontiguousarray(whole, dtype=np.float64)
 
 
 def _argument(node: Node, values: Mapping[Node, Floats], rows: Integers | None, size: int) -> Floats:

@@ -46,6 +46,11 @@ def pose(model: Model, behaviour: Behaviour, rule: Rule) -> Problem:
     return problem.among(_relevant(problem))
 
 
+def constraints(model: Model, behaviour: Behaviour) -> Problem:
+    """What agents may do under any rule: a problem with every action and no score."""
+    return _outlook(model, behaviour)[0]
+
+
 def own_noise(purpose: str, law: str = "uniform") -> Node:
     """A draw that belongs to an agent's behaviour, under a name that no variable can have."""
     return Noise(f"`response` {purpose}", 0, law).node

@@ -153,7 +153,7 @@ def _copy(stack: Floats, source: int, target: int) -> None:
 
 @lean
 def _decide(terms: Floats, amount: float, stack: Floats, top: int, action: int) -> int:
-    """Split a box into leaving the action and taking it in either direction. Returns the stack's new height."""
+    """Split a box into leaving the action and taking it either way. Returns the stack's new height."""
     low, high, taken = stack[top, action, LOW], stack[top, action, HIGH], stack[top, action, TAKEN]
     least, source = max(terms[STEP], terms[REQUIRED] * LEAST_AMOUNT), top
     if not taken and low <= 0 <= high:

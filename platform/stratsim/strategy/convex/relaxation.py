@@ -13,14 +13,15 @@ MODE, TARGET, MARGIN, CUT_OFF, SCALE, CAP = GOAL = range(6)
 LOW, HIGH, TAKEN = range(3)
 
 CROSS, GAIN, MAXIMISE = range(3)
-"""The cheapest t with slopes't >= TARGET; the cheapest with slopes't - cost >= TARGET; the most of the latter."""
+"""The cheapest t with slopes't >= TARGET; the cheapest with slopes't - cost >= TARGET; the most of
+slopes't - cost."""
 
 _PREFERENCE = 1e-11
 
 
 class Task(NamedTuple):
-    """terms is (actions, TERMS) and goal (GOAL,). The cost is SCALE times the linear, fixed and `matrix` terms.
-    Each of `rows`, of shape (limits, actions + 1), says row[:-1]'t >= row[-1]."""
+    """terms is (actions, TERMS) and goal (GOAL,). The cost is SCALE times the linear, fixed and `matrix`
+    terms. Each of `rows`, of shape (limits, actions + 1), says row[:-1]'t >= row[-1]."""
 
     terms: Floats
     matrix: Floats
@@ -85,8 +86,8 @@ def _typical_cost(task: Task) -> float:
 
 @lean
 def relax(task: Task, space: Space, box: Floats) -> float:
-    """The least loss in a box of shape (actions, 3) if steps are ignored and a fixed cost that is not yet TAKEN
-    is spread over the action's range; infinite if nothing fits. `space.amounts` is where it is reached."""
+    """The least loss in a box of shape (actions, 3) if steps are ignored and a fixed cost that is not
+    yet TAKEN is spread over the action's range; infinite if nothing fits. `space.amounts` reaches it."""
     target = task.goal[TARGET]
     if task.goal[MODE] != GAIN:
         return _solve(task, space, box, target)[0]

@@ -15,7 +15,7 @@ from stratsim.strategy.search.walkers import (
     ARRIVED,
     AT,
     CUTS,
-    ESTIMATE,
+    MERIT,
     HIGH,
     LOW,
     ORTHANT,
@@ -36,7 +36,7 @@ from stratsim.strategy.search.walkers import (
 )
 
 _WIDEST_DIFFERENCE = 1e-4
-_TOLERANCE = 1e-10
+_TOLERANCE = 1e-9
 
 
 def descend(survey: Survey, walkers: Walkers, effort: int) -> None:
@@ -49,7 +49,7 @@ def descend(survey: Survey, walkers: Walkers, effort: int) -> None:
         points = points_for(len(active), 2 * n + 1, n)
         _surround(walkers, active, narrowest, points)
         _advance(survey.ground, walkers, active, points, survey.values(points), bench, 2.0 + effort)
-        thin(walkers, 0.1 / effort)
+        thin(walkers, 0.15 / effort)
         active = active[walkers.state[active, STATUS] == WALKING]
         if not len(active):
             return
@@ -96,7 +96,7 @@ def _advance(
         keep(walkers, w, points, values, item)
         if abs(here[COST]) + abs(here[LEVEL]) < np.inf:
             _differences(walkers, w, points, values, centre, bench)
-            _learn(walkers, w, here, ground.cheapest, bench)
+            _learn(ground, walkers, w, here, bench)
         elif state[AGE]:
             state[RADIUS], state[SETBACKS] = 0.3 * state[STRIDE], state[SETBACKS] + 1
         else:
@@ -148,15 +148,15 @@ def _rate(walkers: Walkers, w: int, amounts: Floats, values: Floats, centre: int
 
 
 @lean
-def _learn(walkers: Walkers, w: int, here: Floats, cheapest: bool, bench: Bench) -> None:
+def _learn(ground: Ground, walkers: Walkers, w: int, here: Floats, bench: Bench) -> None:
     """Judge the trial point: move there unless it is clearly worse, and adjust the trust in the model."""
-    state, place = walkers.state[w], walkers.place[w]
+    state, place, cheapest = walkers.state[w], walkers.place[w], ground.cheapest
     if state[AGE] and state[STRIDE]:
-        _update_curvature(walkers, w, bench)
-        ratio = (merit(walkers, w, walkers.values[w], cheapest) - merit(walkers, w, here, cheapest)) / state[
-            PROMISED
-        ]
-        if not ratio > -0.5:
+        _update_curvature(walkers, w, bench, ground.has_kinks and _crossed_kink(walkers, w, here, bench))
+        fall = merit(walkers, w, walkers.values[w], cheapest) - merit(walkers, w, here, cheapest)
+        ratio = fall / state[PROMISED]
+        # A good step along a curved threshold may well look a little worse, because it ends just short of it.
+        if not fall > (-min(0.5 * state[PROMISED], 0.02 * here[COST]) if cheapest else 0.0):
             _add_cut(walkers, w, place[TRIAL], bench.slopes[LEVEL], here[LEVEL])
             state[RADIUS], state[SETBACKS] = 0.5 * state[STRIDE], state[SETBACKS] + 1
             return
@@ -181,8 +181,21 @@ def _add_cut(walkers: Walkers, w: int, point: Floats, slopes: Floats, level: flo
 
 
 @lean
-def _update_curvature(walkers: Walkers, w: int, bench: Bench) -> None:
-    """Powell's damped BFGS update, from the change in the Lagrangian's slopes over the step."""
+def _crossed_kink(walkers: Walkers, w: int, here: Floats, bench: Bench) -> bool:
+    """Whether the level's change over the step is far from what evenly changing slopes would give."""
+    place, before, after = walkers.place[w], 0.0, 0.0
+    for k in range(place.shape[1]):
+        step = (place[TRIAL, k] - place[AT, k]) / place[SCALE, k]
+        before, after = before + walkers.slopes[w, LEVEL, k] * step, after + bench.slopes[LEVEL, k] * step
+    return bool(
+        abs(here[LEVEL] - walkers.values[w, LEVEL] - (before + after) / 2) > 0.05 * abs(after - before)
+    )
+
+
+@lean
+def _update_curvature(walkers: Walkers, w: int, bench: Bench, kinked: bool) -> None:
+    """Powell's damped BFGS update, from the change in the Lagrangian's slopes over the step. A kink in
+    the level is left to the cuts."""
     place, curvature, change, expected = (
         walkers.place[w],
         walkers.curvature[w],
@@ -195,7 +208,7 @@ def _update_curvature(walkers: Walkers, w: int, bench: Bench) -> None:
         for j in range(n):
             expected[k] += curvature[k, j] * (place[TRIAL, j] - place[AT, j]) / place[SCALE, j]
         change[k] = bench.slopes[COST, k] - walkers.slopes[w, COST, k]
-        for row in range(LEVEL, len(bench.slopes)):
+        for row in range(LEVEL + kinked, len(bench.slopes)):
             change[k] -= walkers.multipliers[w, row] * (bench.slopes[row, k] - walkers.slopes[w, row, k])
         if bench.vectors[2, k] != place[ORTHANT, k]:  # the slopes are from either side of a possible kink
             change[k] = expected[k]
@@ -217,11 +230,11 @@ def _update_curvature(walkers: Walkers, w: int, bench: Bench) -> None:
 def _plan(ground: Ground, walkers: Walkers, w: int, bench: Bench, hope: float) -> int:
     """Choose the next trial point. Returns the walker's status."""
     state, values = walkers.state[w], walkers.values[w]
-    if state[RADIUS] < 1e-9 * extent(walkers.place[w], AT) or not propose(walkers, w, ground.cheapest, bench):
+    if state[RADIUS] < 1e-7 * extent(walkers.place[w], AT) or not propose(walkers, w, ground.cheapest, bench):
         return STUCK
     now, stake = merit(walkers, w, values, ground.cheapest), abs(values[COST])
     stake += 0.0 if ground.cheapest else abs(values[LEVEL])
-    state[ESTIMATE] = now - state[PROMISED]
+    state[MERIT] = now
     allowed = values[LEVEL] >= 0 or not ground.cheapest
     for row in range(LEVEL + 1, len(values)):
         allowed = allowed and values[row] >= 0
@@ -231,7 +244,7 @@ def _plan(ground: Ground, walkers: Walkers, w: int, bench: Bench, hope: float) -
     elif arrived:
         return (
             STUCK
-            if state[SETBACKS] >= ground.patience or not _has_slope(walkers.slopes[w, LEVEL])
+            if state[SETBACKS] >= (1 if ground.has_kinks else 4) or not _has_slope(walkers.slopes[w, LEVEL])
             else ARRIVED
         )
     state[PROMISED] = max(state[PROMISED], 100 * _TOLERANCE * stake)

@@ -53,10 +53,11 @@ def explore(survey: Survey, breadth: int, starts: int) -> Floats:
     """Starts of shape (agents, starts, actions); NaN where there are fewer."""
     ground = survey.ground
     agents, n = ground.best.shape
-    scatter, found = _scatter(n, ground.cap, breadth), np.full((agents, starts, n), np.nan)
+    scatter, found = _scatter(n, ground.cap, breadth, ground.cheapest), np.full((agents, starts, n), np.nan)
+    on_axes = int(np.sum(np.count_nonzero(scatter, axis=1) == 1))
     for part in _parts(survey, agents, len(scatter)):
         cloud = points_for(part.stop - part.start, len(scatter) + 2, n)
-        _cloud(ground, part.start, scatter, cloud, np.zeros(n))
+        _cloud(ground, part.start, scatter, on_axes, cloud, np.zeros(n))
         values = survey.values(cloud)
         if survey.landscape.problem.cost.coupled:
             _stretch(ground, part.start, cloud, values)
@@ -72,14 +73,16 @@ def _parts(survey: Survey, agents: int, points: int) -> list[slice]:
 
 
 @lru_cache(maxsize=32)
-def _scatter(n: int, cap: int, effort: int) -> Floats:
+def _scatter(n: int, cap: int, effort: int, cheapest: bool) -> Floats:
     """Points as shares of each action's reach, with the more promising side positive: some on each axis,
     then others that take several actions."""
-    along = (np.arange(4 * effort + 4 * (n == 1)) + 1) / (4 * effort + 4 * (n == 1))
+    along = np.linspace(0, 1, 1 + effort * max(12 // n, 3))[1:]
+    if not cheapest and len(along) > 4:  # without a budget the reach is a guess, so some points go beyond it
+        along *= 1 + 3 * along**3
     axes = np.concatenate([sign * np.kron(np.eye(n), along[:, None]) for sign in (1, -1)])
     if min(n, cap) == 1:
         return axes
-    random, count = np.random.default_rng(n), effort * min(12 * n, 256)
+    random, count = np.random.default_rng(n), effort * min(16 + 6 * n, 256)
     taken = np.concatenate([[n], random.integers(2, n + 1, count - 1)]).clip(max=cap)
     sizes = random.uniform(0.15, 1, (count, n)) * (random.random((count, n)).argsort() < taken[:, None])
     sizes[0] = sizes[0] > 0
@@ -160,7 +163,7 @@ def _reach(
 
 
 @lean_kernel
-def _cloud(ground: Ground, start: int, scatter: Floats, points: Points, here: Floats) -> None:
+def _cloud(ground: Ground, start: int, scatter: Floats, on_axes: int, points: Points, here: Floats) -> None:
     """Each agent's points: staying put, its best so far, and the scatter."""
     count = 0
     for item in range(len(points.first) - 1):
@@ -179,6 +182,8 @@ def _cloud(ground: Ground, start: int, scatter: Floats, points: Points, here: Fl
                     if room[REACH_UP if share > 0 else REACH_DOWN] == 0:
                         share *= -0.87  # the other side is closed, so this one gets more points
                     size = share * room[REACH_UP if share > 0 else REACH_DOWN]
+                    if row < on_axes:  # spread evenly up to the bound, not piled up on it
+                        size = min(size, share * room[MAX]) if share > 0 else max(size, -share * room[MIN])
                     here[k] = nearest(room, ground.step[k], size)
                 moves, differs = moves or here[k] != 0, differs or here[k] != previous
             if moves and differs:
@@ -220,7 +225,7 @@ def _choose(
             promise[j] = _promise(ground.cheapest, values, first + j, values[LEVEL, first])
             if j and values[LOSS, first + j] == ground.loss[agent] < np.inf:
                 promise[j] = -np.inf
-        promise[0] = np.inf
+        _keep_troughs(points, first, count, promise)
         for slot in range(found.shape[1]):
             for j in range(count):
                 pick = j if promise[j] < promise[pick] else pick
@@ -232,6 +237,21 @@ def _choose(
                 if promise[j] < np.inf and _alike(ground, agent, points, first + j, first + pick, slot):
                     promise[j] = np.inf
             promise[pick] = np.inf
+
+
+@lean
+def _keep_troughs(points: Points, first: int, count: int, promise: Floats) -> None:
+    """Of neighbours on one axis, only the more promising is worth starting from. Staying put is not a choice."""
+    promise[0], before = np.inf, promise[min(2, count - 1)]
+    for j in range(3, count):
+        shared = others = 0
+        for k in range(len(points.amounts)):
+            a, b = points.amounts[k, first + j - 1], points.amounts[k, first + j]
+            shared, others = shared + (a * b > 0), others + (a * b <= 0 and (a != 0 or b != 0))
+        own = promise[j]
+        if shared == 1 and not others:
+            promise[j if own >= before else j - 1] = np.inf
+        before = own
 
 
 @lean
@@ -262,4 +282,4 @@ def _alike(ground: Ground, agent: int, points: Points, a: int, b: int, slot: int
     near = 0.3 if slot < 4 else 0.05
     if ground.cheapest:
         return ab > 0 and ab * ab > (1 - near) * aa * bb
-    return aa - 2 * ab + bb < near * max(aa, bb)
+    return aa - 2 * ab + bb < near * max(aa, bb) * (0.1 if len(ground.step) == 1 else 1.0)

@@ -23,7 +23,7 @@ MIN, MAX, UNIT, AFFORDABLE, REACH_DOWN, REACH_UP, SIDE, PRICE = ROOM = range(8)
 """The last axis of `Ground.room`. Exploring fills in how far is worth going either way, the more promising
 SIDE, and the PRICE of going that far."""
 
-_POINTS_AT_ONCE, _OPAQUE_POINTS_AT_ONCE = 2**14, 2**20
+_POINTS_AT_ONCE, _OPAQUE_POINTS_AT_ONCE = 2**16, 2**20
 _TOKEN_PRICE = 1e-12
 _JUMPS = TRUTHS | {"floor", "round", "mod", "lookup", "call"}
 _KINKS = _JUMPS | {"abs", "min", "max"}
@@ -33,7 +33,6 @@ class Ground(NamedTuple):
     """Some agents' `room` (agents, actions, ROOM), with the `best` amounts found for each and their `loss`.
 
     `step` and `switch` are by action; taking a switch, however little, changes the cost or the score at once.
-    A walker that has had `patience` setbacks is not trusted to have arrived.
     """
 
     room: Floats
@@ -43,7 +42,7 @@ class Ground(NamedTuple):
     switch: Floats
     cap: int
     cheapest: bool
-    patience: int
+    has_kinks: bool
 
 
 class Points(NamedTuple):
@@ -98,7 +97,7 @@ class Landscape:
             np.array(switch, dtype=np.float64),
             problem.cap or n,
             problem.seeks_cheapest,
-            1 if self.has_kinks else 4,
+            self.has_kinks,
         )
         return Survey(self, ground, dict(zip(self._context, columns[known:], strict=True)))
 
@@ -107,7 +106,7 @@ class Landscape:
         values = np.empty((self.rows, points.first[-1]))
         size = _OPAQUE_POINTS_AT_ONCE if self.problem.is_opaque else _POINTS_AT_ONCE
         for part in parts_of(values.shape[1], size):
-            inputs = {node: column.take(points.owner[part]) for node, column in context.items()}
+            inputs = {node: column.take(points.owner[part], mode="clip") for node, column in context.items()}
             inputs.update(zip(self.problem.amounts.values(), points.amounts[:, part], strict=True))
             with np.errstate(all="ignore"):  # far points may well overflow a user's function
                 values[:, part] = self._program.run(part.stop - part.start, 0, inputs).columns

@@ -163,7 +163,7 @@ def _plane(walkers: Walkers, w: int, plane: int) -> tuple[Floats, float]:
         )
     if error < 0:
         return walkers.slopes[w, LEVEL], level + abs(error) + steepness
-    return cut[n : 2 * n], level + max(error, 0.05 * steepness * distance)
+    return cut[n : 2 * n], level + max(error, 0.01 * steepness * distance)
 
 
 @lean

@@ -53,14 +53,14 @@ def neighbours(ground: Ground, agents: Integers) -> Starts:
     actions = discrete(ground)
     moves = [[(k, each)] for k in actions for each in (none, less, more, opened)]
     for j, k in permutations(actions[:_MOST_SWAPPED], 2):
-        moves += [[(j, less), (k, more)], [(j, none), (k, opened)]]
+        moves += [[(j, less), (k, more)], [(j, none), (k, opened)], [(j, none), (k, less)]]
     found = []
     for move in moves:
         point, new = best.copy(), np.ones(len(best), dtype=bool)
         for k, values in move:
             point[:, k], new = values[:, k], new & (values[:, k] != best[:, k])
         if len(move) == 2:
-            new &= best[:, move[0][0]] != 0
+            new &= (best[:, move[0][0]] != 0) | ~best.any(axis=1)
         new &= np.count_nonzero(point, axis=1) <= ground.cap
         found.append((agents[new], point[new]))
     return distinct(found)

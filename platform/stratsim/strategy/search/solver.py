@@ -33,7 +33,7 @@ from stratsim.strategy.search.walkers import (
 
 NAME = "search"
 
-_VALUES_AT_ONCE = 2**22
+_VALUES_AT_ONCE = 2**23
 _DISCRETE_ROUNDS = 12
 _FIRST_TRIAL, _LEAST_TRIAL = 48, 100
 

@@ -25,7 +25,7 @@ AT, TRIAL, LOW, HIGH, SCALE, ORTHANT, KEPT = PLACE = range(7)
 """Rows of `Walkers.place`. Slopes and steps are measured in SCALE. ORTHANT is the side of zero that the next
 step stays on. KEPT is the best allowed point that the walker has seen."""
 
-STATUS, RADIUS, STRIDE, PENALTY, PROMISED, ESTIMATE, KEPT_LOSS, CUTS, SETBACKS, AGE = STATE = range(10)
+STATUS, RADIUS, STRIDE, PENALTY, PROMISED, MERIT, KEPT_LOSS, CUTS, SETBACKS, AGE = STATE = range(10)
 
 WALKING, ARRIVED, STUCK, OUTDONE = range(4)
 """A walker is STUCK where slopes mislead it, as on a jump or a plateau."""
@@ -75,7 +75,8 @@ def _set_out(ground: Ground, starts: Floats, walkers: Walkers, relaxed: bool) ->
             place[SCALE, k] = max(room[REACH_UP], room[REACH_DOWN]) or room[UNIT]
             walkers.curvature[w, k, k] = 2 * max(room[PRICE], 0.02 * dearest)
         walkers.multipliers[w, LEVEL] = not ground.cheapest
-        walkers.state[w, RADIUS], walkers.state[w, STRIDE], walkers.state[w, KEPT_LOSS] = 1.0, 1.0, np.inf
+        walkers.state[w, RADIUS] = 0.4 if extent(place, AT) else 1.0
+        walkers.state[w, STRIDE], walkers.state[w, KEPT_LOSS] = 1.0, np.inf
 
 
 @lean
@@ -117,10 +118,10 @@ def thin(walkers: Walkers, closeness: float) -> None:
     for a in range(len(state)):
         b = a + 1
         while b < len(state) and walkers.agent[b] == walkers.agent[a] and state[a, STATUS] <= ARRIVED:
-            worse = a if state[a, ESTIMATE] > state[b, ESTIMATE] else b
-            if state[b, STATUS] <= ARRIVED and state[worse, STATUS] == WALKING:
-                if _together(walkers.place[a], walkers.place[b], closeness):
-                    state[worse, STATUS] = OUTDONE
+            worse = a if state[a, MERIT] > state[b, MERIT] else b
+            rivals = state[b, STATUS] <= ARRIVED and state[worse, STATUS] == WALKING
+            if rivals and _together(walkers.place[a], walkers.place[b], closeness):
+                state[worse, STATUS] = OUTDONE
             b += 1
 
 
