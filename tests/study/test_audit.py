@@ -115,8 +115,8 @@ def test_the_documented_agent_gives_the_same_results_on_ray(example):
 @pytest.mark.parametrize(
     ("answer", "message"),
     [
-        ({"close_card": 0.5}, "close_card is not on its step"),
-        ({"close_card": 3}, "out of its range"),
+        ({"close_card": 0.5}, "close_card is off its step"),
+        ({"close_card": 3}, "leaves a range"),
         ({"save": 0.1, "borrow_for_a_day": 1, "insure": 1}, "max_actions|insure"),
         ({"save": np.nan}, "finite number"),
         ({"save": "1"}, "finite number"),

@@ -46,9 +46,7 @@ def _require_allowed(model: "StrategicModel", response: Response, inputs: Mappin
     setting, amounts = model.setting, response.amounts
     problem = constraints(setting.model, setting.behaviour)
     tests = {
-        f"the amount of {action.name} is not on its step, or takes a variable out of its range": action.allows(
-            amounts[action.name]
-        )
+        f"the amount of {action.name} is off its step, or leaves a range": action.allows(amounts[action.name])
         for action, declared in zip(problem.actions, setting.behaviour.actions, strict=True)
         if action.step or action is not declared
     }
@@ -59,9 +57,8 @@ def _require_allowed(model: "StrategicModel", response: Response, inputs: Mappin
     passed = evaluate([bind(test) for test in tests.values()], len(model.ids), model.ids.start, inputs)
     for row, test in np.argwhere(passed.T != 1)[:1]:
         answer = {name: float(inputs[node][row]) for name, node in amounts.items()}
-        raise InputError(
-            f"{model.agent_class.__name__}.best_response for agent {model.ids[row]}: {list(tests)[test]}: {answer}"
-        )
+        with located(f"{model.agent_class.__name__}.best_response for agent {model.ids[row]}"):
+            raise InputError(f"{list(tests)[test]}: {answer}")
 
 
 def _checked(answer: Mapping[str, float], names: Sequence[str], bounds: list[list[float]]) -> list[float]:

@@ -50,7 +50,7 @@ class Behaviour:
     def play(
         self, model: Model, made: Mapping[str, Move], amounts: Mapping[str, Node], when: Node
     ) -> tuple[dict[str, Node], dict[Node, Node]]:
-        """The variables after some moves, and what a rule then sees. Knock-on effects stop at a range's end."""
+        """The variables after some moves, and what a rule sees. Knock-on effects stop at a range's end."""
         within = self.within
         after = model.counterfactual(made, self.intervention, when, within)
         seen = as_seen(self.actions, amounts, after)

@@ -1,5 +1,8 @@
 """Compiling the searches without reference counts, which would cost more than their work. Such code may
-slice arrays but not make them. Numba's cache watches only a kernel's own file: touch it after editing a part."""
+slice arrays but not make them.
+
+Numba's cache watches only a kernel's own file: touch that after editing one of its parts.
+"""
 
 from typing import Any, cast
 

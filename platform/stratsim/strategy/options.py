@@ -49,7 +49,7 @@ def amounts_at(actions: Sequence[Action], multiples: Sequence[Node]) -> tuple[di
 
 
 def by_cost(problem: Problem, rows: Floats) -> Floats | None:
-    """The rows from the cheapest on, if that order is the same for every agent and for whatever else it does."""
+    """The rows from the cheapest on, if that order is the same for every agent, whatever else it does."""
     actions = problem.actions[: rows.shape[1]]
     names = {action.name for action in actions}
     unknowns = {name: node for name, node in problem.amounts.items() if name in names}
@@ -62,7 +62,9 @@ def by_cost(problem: Problem, rows: Floats) -> Floats | None:
     order = np.argsort(costs)
     ranks = np.empty(len(rows))
     ranks[order] = np.cumsum(np.diff(costs[order], prepend=0) > TIE * costs[order])
-    return rows[np.isfinite(costs)][np.argsort(ranks[np.isfinite(costs)], kind="stable")]
+    return rows.take(
+        [k for k in np.argsort(ranks, kind="stable").tolist() if math.isfinite(costs[k])], axis=0
+    )
 
 
 def efficient(problem: Problem, rows: Floats) -> Floats:
@@ -74,12 +76,12 @@ def efficient(problem: Problem, rows: Floats) -> Floats:
         return rows
     rises = ordered @ [line.slopes.get(action.name, ZERO).value * action.step for action in problem.actions]
     record = np.maximum.accumulate(rises)
-    return ordered[np.append(True, rises[1:] > record[:-1] + TIE * abs(rises).max())]
+    return ordered.compress(np.append(True, rises[1:] > record[:-1] + TIE * abs(rises).max()), axis=0)
 
 
 @dataclass(frozen=True)
 class Judge:
-    """A combination's loss and whether it `passes` a threshold, with its multiples in place of the amounts."""
+    """A combination's loss and whether it `passes` a threshold, with multiples in place of the amounts."""
 
     problem: Problem
     loss: Node

@@ -106,8 +106,8 @@ class Auditor:
                 except InputError:
                     self._burden(problem, search.solve(problem), audit, together)
                     audit.notes.append(
-                        f"Under {rule.name} the ways in at any price are too many to search exactly, so burden "
-                        "and no_recourse come from the general search, and may be too high."
+                        f"Under {rule.name} the ways in at any price are too many to search exactly, so "
+                        "burden and no_recourse come from the general search, and may be too high."
                     )
         if together:
             agents = self._scenario.agents
@@ -152,7 +152,7 @@ class Auditor:
         audit: Audit,
         together: list[tuple[Audit, Measures]],
     ) -> None:
-        """Measure at once if that takes a search, which could be refused; otherwise along with other rules."""
+        """Measure at once if that takes a search, which could be refused; otherwise with other rules."""
         assert response is not None
         stuck = problem.wanting * (1 - where(response.candidates, response.moved, 0))
         counted = self._qualified * (1 - stuck)

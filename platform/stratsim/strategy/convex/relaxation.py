@@ -48,7 +48,8 @@ class Space(NamedTuple):
 def space_for(actions: int, limits: int) -> Space:
     unknowns = 2 * actions
     columns = np.zeros(unknowns, dtype=np.int64), np.zeros(unknowns)
-    return Space(tableau_for(unknowns + limits + 1), *columns, *np.zeros((3, actions)), np.zeros(1))
+    base, unit, amounts = np.zeros((3, actions))
+    return Space(tableau_for(unknowns + limits + 1), *columns, base, unit, amounts, np.zeros(1))
 
 
 @lean

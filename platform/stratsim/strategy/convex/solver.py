@@ -1,6 +1,6 @@
 """Poses a problem with a linear score and linear limits to the branch and bound."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -93,7 +93,7 @@ def _rows(problem: Problem) -> list[Node] | None:
 
 def _solved(
     problem: Problem, body: Sequence[Node], mode: int, target: Node, margin: Node, when: Node
-) -> tuple[Mapping[str, Node], Node]:
+) -> tuple[dict[str, Node], Node]:
     """The amounts, and whether any were found. A task that is the same for everyone is solved once."""
     names = list(problem.amounts)
     cap = len(names) + 1 if problem.cap is None else problem.cap
@@ -118,7 +118,7 @@ class _Block:
         self._names = names
         self._flat = np.array([value.value if value.is_constant else 0.0 for value in values])
         self._places = np.flatnonzero([not value.is_constant for value in values])
-        self.personal = [values[place] for place in self._places]
+        self.personal = [value for value in values if not value.is_constant]
 
     def __call__(self, *columns: Floats) -> Floats:
         n, flat = len(self._names), self._flat.copy()

@@ -241,7 +241,7 @@ def _choose(
 
 @lean
 def _keep_troughs(points: Points, first: int, count: int, promise: Floats) -> None:
-    """Of neighbours on one axis, only the more promising is worth starting from. Staying put is not a choice."""
+    """Of neighbours on one axis, only the more promising is worth starting from. Staying put is not."""
     promise[0], before = np.inf, promise[min(2, count - 1)]
     for j in range(3, count):
         shared = others = 0

@@ -32,7 +32,7 @@ _KINKS = _JUMPS | {"abs", "min", "max"}
 class Ground(NamedTuple):
     """Some agents' `room` (agents, actions, ROOM), with the `best` amounts found for each and their `loss`.
 
-    `step` and `switch` are by action; taking a switch, however little, changes the cost or the score at once.
+    `step` and `switch` are by action; taking a switch, however little, makes the cost or the score jump.
     """
 
     room: Floats

@@ -1,4 +1,4 @@
-"""A walker's next step: the best one for a quadratic model of the cost and a piecewise linear one of the level.
+"""A walker's next step: the best for a quadratic model of the cost and a piecewise linear one of the level.
 
     minimise  slopes'd + d' curvature d / 2 + penalty * shortfall
     subject to  each plane of the level + shortfall >= aim,  each limit's plane >= 0,  d within the box

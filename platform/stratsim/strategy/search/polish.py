@@ -97,7 +97,7 @@ def _poll(ground: Ground, walkers: Walkers, active: Integers, jumps: Floats, poi
 
 @lean
 def _scan(ground: Ground, agent: int, place: Floats, k: int, age: float, points: Points, count: int) -> int:
-    """Two other amounts of one action, from anywhere in its reach; the golden ratio spreads them over rounds."""
+    """Two amounts of one action from anywhere in its reach; the golden ratio spreads them over rounds."""
     room = ground.room[agent, k]
     for half in range(0 if ground.cheapest else 2):
         share = ((age * 0.6180339887) % 1 + half) / 2

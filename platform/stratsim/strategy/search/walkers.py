@@ -1,4 +1,4 @@
-"""Walkers: each improves one start for one agent, within a box in which the problem has no jumps of its own."""
+"""Walkers: each improves one start for one agent, in a box where steps and switches cause no jumps."""
 
 from typing import NamedTuple
 
