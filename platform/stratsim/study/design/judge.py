@@ -13,7 +13,7 @@ import numpy as np
 from stratsim.causal.model import Model, Variable
 from stratsim.cluster.pool import Pool
 from stratsim.engine.algebra import names
-from stratsim.engine.nodes import amount, apply
+from stratsim.engine.nodes import ZERO, amount, apply
 from stratsim.engine.program import Column, Floats
 from stratsim.errors import InputError
 from stratsim.simulation.model import StrategicModel
@@ -157,14 +157,13 @@ def correlations(scenario: Scenario, rules: Sequence[Rule], agents: range) -> li
 
 @lru_cache(maxsize=4)
 def _pivotal(scenario: Scenario) -> list[str]:
-    """The actions that matter all at once: those without a smooth cost, and those that cut a variable off
-    from what other actions do to its parents."""
-    behaviour, model = scenario.behaviour, scenario.model
+    """The actions whose taking puts a jump or a kink in merit: by their cost, by a bound at 0, or because
+    they cut a variable off from what other actions do to its parents."""
+    behaviour, model, cost = scenario.behaviour, scenario.model, scenario.behaviour.cost
     reached = set(model.descendants(name for action in behaviour.actions for name in action.moves))
     cut = {name for name in reached if not reached.isdisjoint(model.variables[name].parents)}
-    smooth = {*behaviour.cost.quadratic, *(name for name, _ in behaviour.cost.matrix)} - {
-        *behaviour.cost.fixed
-    }
+    smooth = {*cost.quadratic, *(name for name, _ in cost.matrix)} - {*cost.fixed}
+    smooth -= {action.name for action in behaviour.actions if ZERO in (action.low, action.high)}
     return [
         action.name
         for action in behaviour.actions

@@ -33,6 +33,7 @@ _HINTS = 3
 _RIVALS = 2
 _CLOSE = 0.04
 _CONVERGED = 0.005
+_SLIGHT, _MOST_ADDED = 0.01, 3
 _PRICE = 1.0
 """What missing a limit by all of its size costs at first, relative to the range of merits."""
 _RELATIVE_ERROR = 0.015
@@ -86,7 +87,7 @@ class Searcher:
         chosen = self._unlike(sorted(screened, key=lenient), self._scaled(starts))
         leaders = self.run(self._explore([trial.point for trial in chosen], lenient), agents, stage=1)
         refined = self.run(self._refine([trial.point for trial in leaders]), 4 * agents, stage=2)
-        finalists = np.array([trial.point for trial in refined[:8]])
+        finalists = np.array([trial.point for trial in refined[:10]])
         return min(self.run(ask(finalists), 16 * agents, stage=3), key=rank)
 
     def run(self, search: Search[Trial, Result], agents: int, stage: int, correlate: bool = False) -> Result:
@@ -149,14 +150,16 @@ class Searcher:
         rank = self.ranking(value)
         heats = yield from together([self.climb(t, rank, 7, 0.35) for t in (yield np.array(starts))])
         best = min((trials[0] for trials in heats), key=rank)
-        seen = [(yield from self._jump(best, rank, tuned=True))]
+        before = len(self.trials)
+        best = yield from self._jump(best, rank, tuned=True)
+        seen = list((yield _widened(best, sorted(self.trials[before:], key=rank), rank)))
         for _ in range(3):
             start, seen = seen[0], (yield from self.climb(seen[0], rank, 10, 0.2))
             if _is_close(rank(start), rank(seen[0]), _CONVERGED):
                 break
         if (jumped := (yield from self._jump(seen[0], rank, tuned=True, drops_only=True))) is not seen[0]:
             seen = yield from self.climb(jumped, rank, 4, 0.1)
-        return [*seen, *(trials[0] for trials in heats)]
+        return [*seen, best, *(trials[0] for trials in heats)]
 
     def ascend(self, start: Floats, rank: Ranking, generations: int, stride: float) -> Search[Trial, Trial]:
         """Jump to the right features, and climb."""
@@ -255,6 +258,17 @@ def _is_close(second: Rank, first: Rank, share: float) -> bool:
 def _alike(first: Floats, second: Floats) -> bool:
     """Whether two points use the same features."""
     return np.array_equal(first == 0, second == 0)
+
+
+def _widened(best: Trial, jumps: Sequence[Trial], rank: Ranking) -> Floats:
+    """The point with a few more features that do little harm, as some help only once others adjust."""
+    added: dict[int, float] = {}
+    for trial in jumps:
+        differing = np.flatnonzero((trial.point == 0) != (best.point == 0))
+        harmless = trial.regime == best.regime and _is_close(rank(trial), rank(best), _CLOSE)
+        if harmless and len(differing) == 1 and abs(weight := trial.point[differing[0]]) > _SLIGHT:
+            added.setdefault(int(differing[0]), weight)
+    return changed(best.point, [dict(list(added.items())[:_MOST_ADDED])])
 
 
 def _joined(start: Floats, better: Sequence[Floats]) -> Floats:
