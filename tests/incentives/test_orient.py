@@ -14,7 +14,7 @@ from stratsim.cli import main
 from stratsim.incentives.good_incentives import solve
 from stratsim.incentives.lab import Finding, Settings
 from stratsim.incentives.reduction import Reduction
-from tests.incentives.worlds import Classroom, N, edges_of, random_linear_model
+from tests.incentives.worlds import Classroom, N, edges_of, oriented, random_linear_model
 
 MIXED = {"X": N, "A": f"X + {N}", "Y": f"X * {N}"}
 
@@ -178,3 +178,9 @@ def test_ray_gives_the_same_edges():
     here, there = (stratsim.orient(scenario, workers=workers, budget=10**6) for workers in (0, 2))
     assert here.edges.equals(there.edges)
     assert set(there.graph().edges) == edges | {("X", "A"), ("S", "F"), ("X", "F"), ("X", "M"), ("M", "C")}
+
+
+@pytest.mark.parametrize(("sd", "noise"), [(1, "0"), (1e5, N)])
+def test_round_off_from_large_terms_orients_nothing(sd, noise):
+    variables = {"X": f"normal(0, {sd})", "M": f"0.1*X + {noise}", "Y": f"3*M - 0.3*X + {noise}"}
+    assert oriented(edges_of(variables)) == {("X", "M"), ("M", "Y")}

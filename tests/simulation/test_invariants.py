@@ -164,3 +164,11 @@ def test_a_long_chain_of_variables():
     chain = {"V0": "normal(0, 1)", **{f"V{k}": f"V{k - 1} + normal(0, 0.1)" for k in range(1, 1500)}}
     spec = {"actions": {"V0": {}}, "cost": {"quadratic": {"V0": 2}}, "rules": {"r": {"score": "V0"}}}
     assert play(spec, variables=chain, label="V1499", agents=10).summary["improvement"] == pytest.approx(0.5)
+
+
+@pytest.mark.parametrize("label", ["3*M - 0.3*X", "bernoulli(sigmoid(3*M - 0.3*X))"])
+@pytest.mark.parametrize("noise", ["0", "normal(0, 1)"])
+def test_terms_that_dwarf_their_sum_still_cancel(label, noise):
+    variables = {"X": "normal(0, 1e6)", "M": f"0.1*X + {noise}", "Y": label, "Z": "normal(0, 1)"}
+    summary = play(variables=variables, rules={"r": {"score": "X"}}).summary
+    assert (summary["verdict"], summary["gamed"]) == ("gaming", 1)

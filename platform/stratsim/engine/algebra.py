@@ -55,6 +55,12 @@ class Rewriter:
         return apply(node.op, *args) if node.value is None else Node(node.op, args, node.value)
 
 
+def summands(root: Node) -> list[Node]:
+    """The terms of the outermost sum; just the expression if it is not a sum."""
+    found = walk([root], skip=lambda node: node.op != "add")
+    return [arg for node in found for arg in node.args if arg.op != "add"] or [root]
+
+
 def substitute(root: Node, replace: Mapping[Node, Value], when: Node = ONE) -> Node:
     return Rewriter(replace, when=when)(root)
 

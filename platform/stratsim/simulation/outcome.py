@@ -7,13 +7,16 @@ from functools import cached_property
 import numpy as np
 
 from stratsim.causal.model import Model, spreads
-from stratsim.engine.algebra import substitute
+from stratsim.engine.algebra import substitute, summands
 from stratsim.engine.distributions import chance
-from stratsim.engine.nodes import TRUTHS, ZERO, Node, settle, symbol
+from stratsim.engine.nodes import TRUTHS, ZERO, Node, settle, symbol, total
 from stratsim.strategy.actions import moves
 from stratsim.strategy.problem import Response
 from stratsim.strategy.respond import Behaviour
 from stratsim.strategy.rules import Rule
+
+_CANCELLED = 0.01
+"""The share of a sum's terms that counts as its spread, so that its round-off is 1e-14 of them."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,21 +38,28 @@ class Label:
 
     @cached_property
     def _pilot(self) -> np.ndarray:
-        return self.model.pilot([self.node if self.chance is None else self.chance])
+        """The label or its chance, and the total size of the terms that it is the sum of."""
+        terms = summands(self.model.variables[self.name].equation if self.chance is None else self.chance)
+        size = total(map(abs, terms)) if len(terms) > 1 else ZERO
+        return self.model.pilot([self.node if self.chance is None else self.chance, size])
 
     @cached_property
     def _spread(self) -> float:
-        return spreads(self._pilot)[0]
+        """Large terms that cancel leave more round-off than the spread of their sum would suggest."""
+        size = np.nan_to_num(np.sort(self._pilot[1]), posinf=0)
+        return max(spreads(self._pilot[:1])[0], _CANCELLED * float(size[len(size) * 99 // 100]))
 
     @cached_property
     def is_binary(self) -> bool:
-        return self.chance is not None or bool(np.isin(self._pilot, (0, 1)).all())
+        return self.chance is not None or bool(np.isin(self._pilot[0], (0, 1)).all())
 
     def gain(self, after: Node, before: Node) -> Node:
         """How much better the label, or its chance, has become; round-off is no change."""
         if after is before:
             return ZERO
-        if after.op not in TRUTHS and not (after.op == "settle" and after.args[1] is before):
+        if after.op == "settle" and after.args[1] is before:
+            after = settle(after.args[0], before, max(after.args[2].value, self._spread))
+        elif after.op not in TRUTHS:
             after = settle(after, before, self._spread)
         return after - before if self.sign > 0 else before - after
 
