@@ -184,3 +184,10 @@ def test_ray_gives_the_same_edges():
 def test_round_off_from_large_terms_orients_nothing(sd, noise):
     variables = {"X": f"normal(0, {sd})", "M": f"0.1*X + {noise}", "Y": f"3*M - 0.3*X + {noise}"}
     assert oriented(edges_of(variables)) == {("X", "M"), ("M", "Y")}
+
+
+def test_an_edge_with_a_coefficient_of_zero_stays_in_the_skeleton():
+    model = {"parameters": {"b": 0}, "variables": {"X": N, "Y": f"b*X + {N}", "normal": N}}
+    edges = stratsim.orient(model, workers=0).edges
+    assert edges[["cause", "effect", "status"]].values.tolist() == [["X", "Y", "undetermined"]]
+    assert stratsim.check_assumption(model).holds.tolist() == [False]

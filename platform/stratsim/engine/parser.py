@@ -40,6 +40,15 @@ def parse(text: str, scope: Scope) -> Node:
     return _Reader(scope, quoted).read(tree, 0)
 
 
+def mentions(text: str, known: Collection[str]) -> list[str]:
+    """The known names that an expression is written with, even where a factor of 0 makes one idle."""
+    tree, quoted = _syntax(text)
+    parts = list(ast.walk(tree))
+    functions = {part.func for part in parts if isinstance(part, ast.Call)}
+    written = (part.id for part in parts if isinstance(part, ast.Name) and part not in functions)
+    return [name for each in written if (name := quoted.get(each, each)) in known]
+
+
 def quote(name: str) -> str:
     """A name as it is written in an expression."""
     return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"

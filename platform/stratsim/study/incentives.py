@@ -21,7 +21,7 @@ from stratsim.simulation.scenario import Scenario
 from stratsim.strategy.actions import Action
 from stratsim.strategy.costs import Cost
 from stratsim.strategy.respond import Behaviour
-from stratsim.study.worlds import open_world, settings_of
+from stratsim.study.worlds import open_world, settings_of, written_edges
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -126,7 +126,7 @@ def check_assumption(
     import pandas
 
     world, loaded = open_world(load(scenario), seed)
-    edges = loaded.model.edges if loaded else []
+    edges = written_edges(loaded) if loaded else []
     reduction = Reduction.of(world, edges, solve, settings_of("paired", agents, budget, ALPHA), assume=True)
     rows = [
         (*edge, found.rule is not None, found.improvement, found.improvement_se, found.rule, found.reason)

@@ -24,7 +24,7 @@ from stratsim.scenario.load import Source
 from stratsim.simulation.scenario import Scenario
 from stratsim.study.describe import plain, versions
 from stratsim.study.progress import progress
-from stratsim.study.worlds import open_world, settings_of
+from stratsim.study.worlds import open_world, settings_of, written_edges
 
 ORACLES: dict[str, Oracle] = {"incentives": solve, "cost": solve_by_cost}
 FIGURES = ("improvement", "improvement_se", "improvement_low", "improvement_high")
@@ -106,7 +106,7 @@ def _skeleton(source: Any, world: World, loaded: Scenario | None) -> Graph:
             "a sealed world shows no graph, so pass skeleton=: a file, a networkx graph or pairs"
         )
     graph = read_graph(
-        loaded.model.edges if loaded and source is None else source, frozenset(world.variables)
+        written_edges(loaded) if loaded and source is None else source, frozenset(world.variables)
     )
     if not graph.links:
         place = loaded.source if loaded and source is None else "the skeleton"

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from stratsim.engine.parser import mentions
 from stratsim.errors import InputError, located
 from stratsim.incentives.lab import Evidence, Settings
 from stratsim.incentives.simulated import SimulatedWorld
@@ -35,6 +36,16 @@ def open_world(
             f"a world needs variables, sample and publish; this one lacks {' and '.join(missing)}"
         )
     return source, None
+
+
+def written_edges(scenario: Scenario) -> list[tuple[str, str]]:
+    """The model's edges, and those that its equations name with a coefficient of 0."""
+    edges = dict.fromkeys(scenario.model.edges)
+    for effect, text in scenario.spec.get("variables", {}).items():
+        for cause in mentions(text, scenario.model.variables) if isinstance(text, str) else ():
+            if cause != effect and (effect, cause) not in edges:
+                edges[cause, effect] = None
+    return list(edges)
 
 
 def settings_of(evidence: Evidence, agents: int | None, budget: int | None, alpha: float) -> Settings:
