@@ -191,3 +191,8 @@ def test_an_edge_with_a_coefficient_of_zero_stays_in_the_skeleton():
     edges = stratsim.orient(model, workers=0).edges
     assert edges[["cause", "effect", "status"]].values.tolist() == [["X", "Y", "undetermined"]]
     assert stratsim.check_assumption(model).holds.tolist() == [False]
+
+
+def test_odd_names():
+    variables = {"é x": N, "é x (before)": f"`é x` + {N}", 'a"b': f"`é x (before)` + {N}"}
+    assert true_edges(stratsim.orient({"variables": variables}, workers=0), {"variables": variables})

@@ -17,7 +17,8 @@ from stratsim.strategy.actions import moves
 from stratsim.strategy.respond import Behaviour, respond
 from stratsim.strategy.rules import Rule
 
-FROZEN = " (before)"
+FROZEN = " `before`"
+"""No expression can read a name with a backtick in it, so no variable is mistaken for a copy."""
 
 
 def frozen(name: str) -> str:
