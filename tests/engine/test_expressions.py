@@ -108,3 +108,14 @@ def test_slopes_may_be_personal_but_not_curved():
     assert slopes(3 * (x + t) - t / 4 + x * x, [t])[t].value == 2.75
     assert slopes(x * t, [t]) == {t: x}
     assert slopes(t * (x + t), [t]) is None
+
+
+def test_names_that_only_python_reserves_need_no_backticks():
+    scope = Scope({name: symbol(name) for name in ("class", "lambda", "pass_rate")})
+    expected = symbol("lambda") * symbol("class") + symbol("pass_rate")
+    assert parse("lambda*class + pass_rate", scope) is expected
+
+
+def test_a_function_from_a_module_gets_its_mend():
+    with pytest.raises(InputError, match=r"write exp\(...\), with no module"):
+        parse("np.exp(x)", SCOPE)

@@ -18,6 +18,9 @@ from stratsim.errors import InputError, located, unknown
 
 MAX_LENGTH = 200_000
 MAX_DEPTH = 100
+_IDLE_KEYWORDS = set(keyword.kwlist) - {"and", "or", "not", "if", "else", "in", "is", "True", "False"}
+_ODD_NAME = re.compile(rf"""`([^`]*)`|'[^']*'|"[^"]*"|\b({"|".join(sorted(_IDLE_KEYWORDS))})\b""")
+"""A name in backticks, text to be passed over, or a name such as `class` that only Python reserves."""
 
 
 @dataclass(frozen=True)
@@ -62,12 +65,12 @@ def _syntax(text: str) -> tuple[ast.expr, dict[str, str]]:
     quoted: dict[str, str] = {}
 
     def placeholder(match: re.Match[str]) -> str:
-        if match[1] is None:
+        if match.lastindex is None:
             return match[0]
-        quoted[f"_quoted_{len(quoted)}"] = match[1]
+        quoted[f"_quoted_{len(quoted)}"] = match[match.lastindex]
         return f" _quoted_{len(quoted) - 1} "
 
-    source = re.sub(r"""`([^`]*)`|'[^']*'|"[^"]*\"""", placeholder, text)
+    source = _ODD_NAME.sub(placeholder, text)
     source = " ".join(re.sub(r"""('[^']*'|"[^"]*")|#.*""", r"\1", source).splitlines()).strip()
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -167,6 +170,8 @@ class _Reader:
                 return where(condition, yes, no)
             case ast.Call(func=ast.Name(id=name)):
                 return self._call(name, tree, inner)
+            case ast.Call(func=ast.Attribute(attr=name)) if name in _FUNCTIONS or name in DISTRIBUTIONS:
+                raise InputError(f"write {name}(...), with no module before it")
         raise _refusal(tree, tree)
 
     def _name(self, written: str, known: Collection[str], kind: str) -> str:
