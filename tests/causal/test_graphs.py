@@ -131,3 +131,11 @@ def test_a_large_table_is_drawn_from_correctly(tmp_path):
     drawn = stratsim.seal(written(tmp_path, "n.bif", text)).sample(["a", "b"], range(20_000))
     steps = (drawn["b"] - drawn["a"]) % 40
     assert set(steps) == {1, 2} and np.mean(steps == 1) == pytest.approx(0.25, abs=0.015)
+
+
+def test_a_first_edge_that_looks_like_a_header_is_not_lost(tmp_path):
+    known = ["parent", "child", "school"]
+    with pytest.raises(InputError, match="could be a header or the edge parent -> child"):
+        read_graph(written(tmp_path, "g.csv", "parent,child\nschool,child\n"), known)
+    headed = written(tmp_path, "g.csv", "src,dst\nparent,child\nschool,child\n")
+    assert read_parents(headed, known)["child"] == ["parent", "school"]

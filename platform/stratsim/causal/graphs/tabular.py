@@ -29,7 +29,9 @@ def parse_csv(text: str, known: Collection[str]) -> Graph:
     for start, row in enumerate(rows):
         if columns := _headed_columns(row):
             _refuse_edges_in(rows[:start], known)
-            return _edge_list(rows[start + 1 :], *columns)
+            graph = _edge_list(rows[start + 1 :], *columns)
+            _refuse_ambiguous(row, [row.cells[column] for column in columns], graph, known)
+            return graph
     while rows and len(rows[0].filled) == 1 and rows[0].filled[0] not in known:
         rows = rows[1:]  # a title
     if not rows:
@@ -69,6 +71,16 @@ def _refuse_edges_in(titles: list[Row], known: Collection[str]) -> None:
     for row in titles:
         if len(row.filled) > 1 and any(cell in known for cell in row.cells):
             raise InputError(f"line {row.line} looks like an edge but stands above the header; move it below")
+
+
+def _refuse_ambiguous(header: Row, headings: list[str], graph: Graph, known: Collection[str]) -> None:
+    """Two variables called parent and child make a first line that could be a header or an edge."""
+    listed = any({first, second} == set(headings) for first, _, second in graph.links)
+    if all(heading in known for heading in headings) and not listed:
+        raise InputError(
+            f"line {header.line} could be a header or the edge {' -> '.join(headings)}; "
+            "start the file with a header that names no variables, such as src,dst"
+        )
 
 
 def _edge_list(rows: list[Row], cause: int, effect: int) -> Graph:
