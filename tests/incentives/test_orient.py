@@ -196,3 +196,8 @@ def test_an_edge_with_a_coefficient_of_zero_stays_in_the_skeleton():
 def test_odd_names():
     variables = {"é x": N, "é x (before)": f"`é x` + {N}", 'a"b': f"`é x (before)` + {N}"}
     assert true_edges(stratsim.orient({"variables": variables}, workers=0), {"variables": variables})
+
+
+@pytest.mark.parametrize(("cause", "effect"), [("bernoulli(0.001)", "-2*X"), (N, "-3*(X > 3)")])
+def test_a_trial_finds_an_effect_that_helps_only_a_few(cause, effect):
+    assert oriented(edges_of({"X": cause, "Y": f"{effect} + {N}"}, evidence="trial")) == {("X", "Y")}

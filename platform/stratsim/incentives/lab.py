@@ -16,6 +16,8 @@ from stratsim.strategy.respond import Behaviour
 from stratsim.strategy.rules import Rule
 
 Evidence = Literal["paired", "trial"]
+Movers = Callable[[Columns], Floats]
+"""From agents' features before the response, 1 for those whom a rule can move and 0 for the rest."""
 FEWEST_AGENTS = 100
 GROWTH = 4
 COHORTS = 4
@@ -121,13 +123,13 @@ class Lab:
             look(self.world, [self.instance.label], agents)
         return self.instance.sign * change, lambda: look(self.world, self.instance.features, agents)
 
-    def gains(self, rule: Rule, count: int) -> Floats:
+    def gains(self, rule: Rule, count: int, movers: Movers | None = None) -> Floats:
         """Independent terms whose mean is I(f)."""
         return self.expose(rule, self.fresh(count))[0]
 
-    def confirm(self, rule: Rule, count: int) -> Finding:
+    def confirm(self, rule: Rule, count: int, movers: Movers | None = None) -> Finding:
         """Try the rule on fresh agents. Each stage may do this once, at its share of alpha."""
-        gains = self.gains(rule, count)
+        gains = self.gains(rule, count, movers)
         if confirmed(gains, self.settings.alpha / len(self.settings.stages)):
             return Finding(rule, Estimate.of(gains), self.used)
         return self.fail("the rule was not confirmed")
@@ -154,9 +156,12 @@ class TrialLab(Lab):
         report = self._publish(rule, agents, paired=False, show=self.instance.features)
         return self._surprise(report.label, report.before), lambda: report.before
 
-    def gains(self, rule: Rule, count: int) -> Floats:
+    def gains(self, rule: Rule, count: int, movers: Movers | None = None) -> Floats:
+        """Those who cannot move gain exactly 0, so their labels, which are only noise, are left out."""
         control = self.survey([self.instance.label, *self.instance.features], count)
-        return super().gains(rule, count) - self._surprise(control[self.instance.label], control)
+        untreated = self._surprise(control[self.instance.label], control)
+        treated, features = self.expose(rule, self.fresh(count))
+        return treated * movers(features()) - untreated * movers(control) if movers else treated - untreated
 
     def _surprise(self, label: Floats, before: Columns) -> Floats:
         intercept, weights = self._prediction

@@ -46,7 +46,12 @@ class Tally:
     def best_arms(self, halves: slice = slice(None)) -> Integers:
         means, variances = self.moments(halves)
         merit = np.nan_to_num(means - CAUTION * np.sqrt(variances), nan=-np.inf)
-        return np.asarray(merit.shape[1] - 1 - merit[:, ::-1].argmax(axis=1))  # a tie goes to STAY
+        stay = len(self.lottery.levels)
+        arms = stay - merit[:, ::-1].argmax(axis=1)  # a tie goes to STAY
+        if self.squares[..., stay].any():  # a trial, where even those who stay show a response
+            gains = np.nan_to_num(means[np.arange(len(arms)), arms] - means[:, stay])
+            arms[_diluting(gains, self.counts.sum(axis=(0, 2)))] = stay
+        return np.asarray(arms)
 
     def schedule(self) -> Schedule:
         levels = (*self.lottery.levels, STAY)
@@ -63,6 +68,13 @@ class Tally:
             gain += np.nansum(moving * (means[cells, arms] - means[:, -1]))
             variance += np.nansum(moving**2 * (variances[cells, arms] + variances[:, -1]))
         return gain / math.sqrt(variance) if variance else math.inf if gain > 0 else 0.0
+
+
+def _diluting(gains: Floats, sizes: Floats) -> Integers:
+    """The cells whose agents would bring a confirmation more noise than gain, and hide a rare effect."""
+    order = np.argsort(-gains, kind="stable")
+    power = np.cumsum((sizes * gains)[order]) / np.sqrt(np.cumsum(sizes[order]) + 1)
+    return order[power.argmax() + 1 :]
 
 
 class Draw:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from stratsim.engine.program import Floats
 from stratsim.incentives.indicator import Demand, indicator
 from stratsim.incentives.lab import Finding, Lab
 from stratsim.incentives.learn import Draw, Tally
-from stratsim.incentives.targets import Columns, Grid, Lottery, observed_quantiles
+from stratsim.incentives.targets import Columns, Grid, Lottery, Schedule, observed_quantiles
 from stratsim.strategy.rules import Rule
 
 QUIET_AGENTS = 100_000
@@ -43,9 +44,10 @@ def find_target(lab: Lab, variable: str, action: str) -> tuple[Finding, Tally | 
             return lab.fail(inert if len(lottery.levels) > 1 else f"{variable} has only one value"), None
         if not quiet:
             tally, hints = _learn(lab, variable, Draw(lottery, agents, response), features)
-            rule = _rule(variable, action, tally)
+            schedule = tally.schedule()
+            rule, movers = _rule(variable, action, schedule), partial(_movers, variable, schedule)
             promising = size == stages[-1] or lab.settings.evidence == "paired" or tally.merit() > 0
-            if rule and promising and (finding := lab.confirm(rule, size)):
+            if rule and promising and (finding := lab.confirm(rule, size, movers)):
                 return finding, tally
     return lab.fail(f"no value of {variable} was shown to improve {label} on average"), None
 
@@ -70,8 +72,12 @@ def _levels(values: Floats, hints: list[float], stage: int) -> tuple[float, ...]
     return tuple(np.union1d(observed_quantiles(values, shares, MOST_LEVELS), hints).tolist())
 
 
-def _rule(variable: str, action: str, tally: Tally) -> Rule | None:
-    schedule = tally.schedule()
+def _movers(variable: str, schedule: Schedule, before: Columns) -> Floats:
+    own = before[variable]
+    return np.asarray(np.abs(schedule(before, np.arange(len(own))) - own) > 0, dtype=float)
+
+
+def _rule(variable: str, action: str, schedule: Schedule) -> Rule | None:
     if all(map(math.isnan, schedule.values)):
         return None
     return indicator(
