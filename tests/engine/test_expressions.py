@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
-from stratsim.engine.algebra import slopes
+from stratsim.engine.algebra import never_negative, slopes
 from stratsim.engine.nodes import amount, symbol
 from stratsim.engine.parser import Scope, parse
 from stratsim.engine.program import evaluate
@@ -119,3 +119,9 @@ def test_names_that_only_python_reserves_need_no_backticks():
 def test_a_function_from_a_module_gets_its_mend():
     with pytest.raises(InputError, match=r"write exp\(...\), with no module"):
         parse("np.exp(x)", SCOPE)
+
+
+def test_what_is_never_negative_by_its_form():
+    safe = ["2*max(0, x)", "abs(x) + (y > 0)", "1 if x else exp(y)", "min(1, abs(x))"]
+    unsafe = ["x", "-abs(x)", "min(0, x)", "x if y else 1", "max(x, y)", "abs(x) - 1"]
+    assert [text for text in safe + unsafe if never_negative(parse(text, SCOPE))] == safe

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Mapping
 from operator import is_
 
-from stratsim.engine.nodes import ONE, ZERO, Node, Value, apply, as_node, walk, where
+from stratsim.engine.nodes import ONE, TRUTHS, ZERO, Node, Value, apply, as_node, walk, where
 
 
 def leaves(roots: Iterable[Node], op: str) -> list[Node]:
@@ -59,6 +59,20 @@ def summands(root: Node) -> list[Node]:
     """The terms of the outermost sum; just the expression if it is not a sum."""
     found = walk([root], skip=lambda node: node.op != "add")
     return [arg for node in found for arg in node.args if arg.op != "add"] or [root]
+
+
+def never_negative(root: Node) -> bool:
+    """Whether the expression's form alone shows that it is 0 or more."""
+    shown: dict[Node, bool] = {}
+    for node in walk([root]):
+        parts = [shown[arg] for arg in node.args]
+        if node.is_constant:
+            shown[node] = node.value >= 0
+        elif node.op in ("add", "mul", "min", "where"):
+            shown[node] = all(parts[-2:])
+        else:
+            shown[node] = any(parts) if node.op == "max" else node.op in (*TRUTHS, "abs", "exp", "sqrt")
+    return shown[root]
 
 
 def substitute(root: Node, replace: Mapping[Node, Value], when: Node = ONE) -> Node:

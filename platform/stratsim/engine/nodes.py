@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial, reduce
+from functools import lru_cache, partial, reduce
 from statistics import NormalDist
 from typing import Any
 from weakref import ref
@@ -154,10 +154,15 @@ def apply(op: str, *values: Value) -> Node:
     """The simplest node for an operation: add, mul, where, settle or any key of _ON_CONSTANTS."""
     args = tuple(map(as_node, values))
     if args[0].is_constant and args[-1].is_constant and op in _ON_CONSTANTS:
-        with np.errstate(all="ignore"):
-            return as_node(_ON_CONSTANTS[op](*[arg.value for arg in args]))
+        return _fold(op, args)
     simplify = _SIMPLIFY.get(op)
     return simplify(*args) if simplify else Node(op, args)
+
+
+@lru_cache(maxsize=256)
+def _fold(op: str, constants: tuple[Node, ...]) -> Node:
+    with np.errstate(all="ignore"):
+        return as_node(_ON_CONSTANTS[op](*[each.value for each in constants]))
 
 
 def _add(a: Node, b: Node) -> Node:
