@@ -20,7 +20,6 @@ from stratsim.study.rounds.findings import caveats, findings
 from stratsim.study.rounds.retraining import agents_of
 
 _BLOCKS_PER_SHARD = 8
-"""Lasting changes are held in memory for one shard at a time, and each shard compiles its own rounds."""
 _SLOW_SHARD = 2**15
 
 
@@ -87,15 +86,23 @@ def _counting(bench: Evaluator, passes: float) -> Evaluator:
 
 def _play(schedule: _Schedule, bench: Evaluator) -> Iterator[Conclusion]:
     scenario = schedule.scenario
-    plan = plan_for(scenario, schedule.rounds[0])
-    size = _BLOCKS_PER_SHARD * plan.block if is_fast(plan) else _SLOW_SHARD
-    statistics = iter(bench.total(schedule, range(scenario.agents), size))
+    statistics = iter(bench.total(schedule, range(scenario.agents), _shard_size(schedule)))
     # A small model goes through the rounds again, to show each round's people and solver to `conclude`.
     for model in schedule.steps(range(_audited(scenario) if schedule.turnover.persist else 1)):
         own = [next(statistics) for _ in model.rules]
         key = {"round": model.round, "control": schedule.control}
         explained = key == {"round": 1, "control": RETRAINED}
         yield conclude(model.setting, model.outcomes, own, key, explained)
+
+
+def _shard_size(schedule: _Schedule) -> int:
+    """Each shard compiles its own rounds, so it should be large; but it holds its agents' lasting changes."""
+    scenario = schedule.scenario
+    plan = plan_for(scenario, schedule.rounds[0])
+    moved = {
+        name for action in scenario.behaviour.actions for name in action.moves if schedule.turnover.persist
+    }
+    return plan.block * max(_BLOCKS_PER_SHARD // (len(moved) or 1), 1) if is_fast(plan) else _SLOW_SHARD
 
 
 def _audited(scenario: Scenario) -> int:
