@@ -202,6 +202,25 @@ def test_the_search_copes_with_very_different_units():
     assert ((found.X_amount == 0) == (exact.X_amount == 0)).all()
 
 
+@pytest.mark.parametrize(
+    ("action", "cost"),
+    [({}, {"quadratic": 0.3, "fixed": 0.1}), ({"min": 0, "max": 5, "step": 0.25}, {"linear": 0.2})],
+)
+def test_twenty_similar_actions_are_solved_exactly(action, cost):
+    names = [f"x{k}" for k in range(20)]
+    run = play(
+        variables={**dict.fromkeys(names, "normal(0, 0.3)"), "Y": "x0"},
+        agents=100,
+        actions=dict.fromkeys(names, action),
+        cost={kind: dict.fromkeys(names, weight) for kind, weight in cost.items()},
+        rules=rule(" + ".join(names), 2, 9),
+    )
+    gap, taken = (2 - run.rows.score_before.to_numpy()).clip(0), np.arange(1, 21)[:, None]
+    shared_out = (0.1 * taken + 0.15 * gap**2 / taken).min(axis=0) * (gap > 0)
+    assert run.summary["exact"]
+    assert np.allclose(run.rows.cost, 0.05 * np.ceil(4 * gap) if action else shared_out)
+
+
 FINE = {name: {"min": 0, "max": 10, "step": step} for name, step in [("X", 0.1), ("Z", 1e-5)]}
 
 

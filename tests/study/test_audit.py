@@ -9,6 +9,8 @@ import pytest
 
 import stratsim
 from stratsim import InputError
+from stratsim.study.audit import Auditor
+from stratsim.study.settings import expand
 from tests.cluster.servers import is_sealed_off
 
 PAGE = (Path(__file__).parents[2] / "docs" / "responses.md").read_text()
@@ -55,7 +57,7 @@ def test_burden_is_what_the_qualified_would_have_to_pay(run, changes, qualified)
 
 def test_a_large_run_is_audited_on_a_sample(run):
     sampled, none = (run(agents=150_000, **each).summary.iloc[0] for each in ({}, {"audit": {"agents": 0}}))
-    assert sampled.audited == 2**15 and none.audited == 0
+    assert sampled.audited == 2**14 and none.audited == 0
     assert sampled.no_recourse_low < 0.6 * 0.066807 + 0.4 * 0.308538 < sampled.no_recourse_high
 
 
@@ -80,6 +82,13 @@ def test_the_regret_of_idle_agents_is_the_best_gain(run):
 
     summary = run(agent_class=Idle, cost={"quadratic": {"X": 1}}, agents=300).summary
     assert summary.regret[1] == pytest.approx(0.5)
+
+
+def test_a_very_large_sweep_is_audited_only_on_request():
+    spec = SPEC | {"parameters": {"p": 0}, "sweep": {"p": list(range(1001))}}
+    for changes, audited in [({}, 0), ({"audit": {}}, 5000)]:
+        scenario = expand({"s": stratsim.build(spec | changes)})[7].build()
+        assert Auditor(scenario).burdens([scenario.prepared("r")])[0].row()["audited"] == audited
 
 
 def test_a_mistake_in_audit_is_named(run):

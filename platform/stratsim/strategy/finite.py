@@ -92,8 +92,8 @@ def _most(problem: Problem) -> int:
 def _refusal(problem: Problem, extents: Sequence[Extent]) -> InputError:
     counts = [max(last - first, 0) + 1 for first, last in extents]
     finest = problem.actions[int(np.argmax(counts))].name
-    reason = f"they have {math.prod(counts):,.7g} combinations, against a limit of {_most(problem):,}"
-    return too_large(f"{reason}, and {finest} alone has {max(counts):,.7g} amounts", finest)
+    reason = f"they have {math.prod(counts):,.0f} combinations, against a limit of {_most(problem):,}"
+    return too_large(f"{reason}, and {finest} alone has {max(counts):,.0f} amounts", finest)
 
 
 def _response(problem: Problem, multiples: Sequence[Node]) -> Response:

@@ -13,6 +13,6 @@ def unbounded(action: str) -> InputError:
 def too_large(reason: str, action: str) -> InputError:
     return InputError(
         f"the actions cannot be searched exactly: {reason}. Give actions.{action} a coarser step, a "
-        "narrower min and max, or no step at all; or accept an approximate answer, with "
-        'solver = "search" in [response]'
+        "narrower min and max, or no step at all, or offer fewer actions; or accept an approximate "
+        'answer, with solver = "search" in [response]'
     )

@@ -41,9 +41,10 @@ from stratsim.strategy.respond import solve, solver_for
 from stratsim.strategy.rules import Rule
 from stratsim.strategy.search import solver as search
 
-AGENTS, SEARCHED_AGENTS, REGRET_AGENTS = 2**15, 2000, 200
+AGENTS, SEARCHED_AGENTS, REGRET_AGENTS = 2**14, 2000, 200
 """The default samples: where the solver is fast, where it searches, and for the deeper search."""
 EVERYONE_UP_TO = 100_000
+SWEPT_POINTS = 1000
 DEEPER = 8
 
 Measures = Mapping[str, Node]
@@ -77,7 +78,8 @@ class Auditor:
         self._wanted = (
             scenario.agents if everyone else section.whole("agents", 0) if "agents" in section else None
         )
-        self._regret_agents = min(section.whole("regret_agents", REGRET_AGENTS), scenario.agents)
+        modest = min(max(scenario.agents // 20, 50), REGRET_AGENTS)
+        self._regret_agents = min(section.whole("regret_agents", modest), scenario.agents)
         self._chosen = (
             nonzero(section.expression("qualified", self._scope)) if "qualified" in section else None
         )
@@ -212,6 +214,13 @@ class Auditor:
         columns = ([0, *range(1 + k * width, 1 + (k + 1) * width)] for k in range(len(measures)))
         names = ("agents", *measures[0])
         return [dict(samples(scenario, replace(whole, names=names, sums=whole.sums[:, c]))) for c in columns]
+
+
+def affordable_in_sweep(scenario: Scenario, points: int) -> Scenario:
+    """A very large sweep is audited only on request: that would add a third to the time of every point."""
+    if points <= SWEPT_POINTS or "audit" in scenario.spec:
+        return scenario
+    return replace(scenario, spec={**scenario.spec, "audit": {"agents": 0}})
 
 
 def _gain(problem: Problem, response: Response) -> Node:

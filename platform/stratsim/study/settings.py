@@ -8,6 +8,7 @@ from typing import Any
 from stratsim.scenario.build import vary
 from stratsim.scenario.variants import variants
 from stratsim.simulation.scenario import Scenario
+from stratsim.study.audit import affordable_in_sweep
 from stratsim.study.sweep import read_sweep
 
 
@@ -49,6 +50,7 @@ def expand(scenarios: Mapping[str, Scenario], pinned: Collection[str] = ()) -> l
 
 def _settings(key: Mapping[str, Any], scenario: Scenario, pinned: Collection[str]) -> Iterator[Setting]:
     points, seeds = read_sweep(scenario, pinned)
+    scenario = affordable_in_sweep(scenario, len(points))
     worlds = variants(scenario)
     for variant, point, replicate in product(
         _or_none(worlds), _or_none(range(len(points))), _or_none(range(len(seeds)))

@@ -58,7 +58,7 @@ def _search(task: Task, space: Space, stack: Floats, best: Floats, nodes: int) -
     while top:
         top, nodes = top - 1, nodes - 1
         box = stack[top]
-        loss = relax(task, space, box) if _enforce_cap(task, box) else np.inf
+        loss = relax(task, space, box) if _is_possible(task, box) else np.inf
         if loss < least - 1e-14 * abs(loss):
             undecided, between = _undecided(task, space, box), _between_steps(task, space)
             if undecided >= 0:
@@ -66,7 +66,7 @@ def _search(task: Task, space: Space, stack: Floats, best: Floats, nodes: int) -
             elif _runaway(task, space) >= 0:
                 return UNBOUNDED, _runaway(task, space), nodes
             elif between >= 0:
-                top = _round(task.terms[between, STEP], space.amounts[between], stack, top, between)
+                top = _round(task, space.amounts[between], stack, top, between)
             else:
                 least, best[-1] = loss, 1.0
                 for k in range(len(box)):
@@ -95,9 +95,12 @@ def _root(task: Task, space: Space, box: Floats) -> bool:
 
 
 @lean
-def _enforce_cap(task: Task, box: Floats) -> bool:
+def _is_possible(task: Task, box: Floats) -> bool:
+    """Once as many actions are taken as the cap allows, this closes the others."""
     taken = 0.0
     for k in range(len(box)):
+        if box[k, LOW] > box[k, HIGH]:
+            return False
         taken += box[k, TAKEN]
     for k in range(len(box) if taken == task.goal[CAP] else 0):
         if not box[k, TAKEN]:
@@ -170,18 +173,17 @@ def _decide(terms: Floats, amount: float, stack: Floats, top: int, action: int) 
 
 
 @lean
-def _round(step: float, amount: float, stack: Floats, top: int, action: int) -> int:
-    """Split a box between two steps, with the nearer side on top."""
+def _round(task: Task, amount: float, stack: Floats, top: int, action: int) -> int:
+    """Split a box between two steps. The side that is searched first is the nearer one or, where there is a
+    target, the one that scores more, which soon ends in a point that meets it."""
+    step = task.terms[action, STEP]
     nearest = np.rint(amount / step)
+    below = nearest - (nearest * step > amount)
+    upwards = nearest > below if task.goal[MODE] == MAXIMISE else task.terms[action, SLOPE] > 0
     _copy(stack, top, top + 1)
-    if nearest * step < amount:
-        stack[top, action, LOW], stack[top + 1, action, HIGH] = (nearest + 1) * step, nearest * step
-    else:
-        stack[top, action, HIGH], stack[top + 1, action, LOW] = (nearest - 1) * step, nearest * step
-    if stack[top, action, LOW] <= stack[top, action, HIGH]:
-        return top + 2
-    _copy(stack, top + 1, top)
-    return top + 1
+    stack[top + upwards, action, LOW] = (below + 1) * step
+    stack[top + 1 - upwards, action, HIGH] = below * step
+    return top + 2
 
 
 @lean

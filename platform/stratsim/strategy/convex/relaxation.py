@@ -32,6 +32,7 @@ class Task(NamedTuple):
 class Space(NamedTuple):
     """Working memory. An amount is its `base`, the point of its interval that is nearest to zero, plus a
     distance upwards or downwards: unknown j belongs to action[j] and counts in steps of stride[j].
+    It is `straight` if it covers the stretch over which a fixed cost is spread.
 
     `size` holds a typical cost, and `unit` the amount of each action that costs about that much.
     """
@@ -39,6 +40,7 @@ class Space(NamedTuple):
     tableau: Tableau
     action: Integers
     stride: Floats
+    straight: Integers
     base: Floats
     unit: Floats
     amounts: Floats
@@ -46,8 +48,8 @@ class Space(NamedTuple):
 
 
 def space_for(actions: int, limits: int) -> Space:
-    unknowns = 2 * actions
-    columns = np.zeros(unknowns, dtype=np.int64), np.zeros(unknowns)
+    unknowns = 4 * actions
+    columns = np.zeros(unknowns, dtype=np.int64), np.zeros(unknowns), np.zeros(unknowns, dtype=np.int64)
     base, unit, amounts = np.zeros((3, actions))
     return Space(tableau_for(unknowns + limits + 1), *columns, base, unit, amounts, np.zeros(1))
 
@@ -88,7 +90,7 @@ def _typical_cost(task: Task) -> float:
 @lean
 def relax(task: Task, space: Space, box: Floats) -> float:
     """The least loss in a box of shape (actions, 3) if steps are ignored and a fixed cost that is not
-    yet TAKEN is spread over the action's range; infinite if nothing fits. `space.amounts` reaches it."""
+    yet TAKEN is replaced by its convex envelope; infinite if nothing fits. `space.amounts` reaches it."""
     target = task.goal[TARGET]
     if task.goal[MODE] != GAIN:
         return _solve(task, space, box, target)[0]
@@ -122,10 +124,12 @@ def _solve(task: Task, space: Space, box: Floats, target: float) -> tuple[float,
         space.amounts[k] = space.base[k]
     for j in range(unknowns):
         k, distance = space.action[j], tableau.solution[j]
-        if distance == tableau.room[j]:
-            space.amounts[k] = box[k, HIGH if space.stride[j] > 0 else LOW]
-        else:
-            space.amounts[k] += space.stride[j] * distance
+        far = box[k, HIGH if space.stride[j] > 0 else LOW]
+        space.amounts[k] += space.stride[j] * distance
+        if distance == tableau.room[j] and abs(space.amounts[k] - far) <= 1e-12 * abs(
+            space.stride[j]
+        ) * distance + 1e-15 * abs(space.amounts[k]):
+            space.amounts[k] = far
     return _loss(task, space, box, _PREFERENCE), tableau.solution[size - 1] * weight * space.size[0]
 
 
@@ -138,29 +142,55 @@ def _unknowns(task: Task, space: Space, box: Floats) -> int:
         for sign in (1.0, -1.0):
             room = box[k, HIGH] - base if sign > 0 else base - box[k, LOW]
             if room > 0 and (sign * task.terms[k, SLOPE] > 0 or _could_help(task, k, sign)):
-                space.action[count], space.stride[count] = k, sign * space.unit[k]
-                space.tableau.room[count] = room / space.unit[k]
-                count += 1
+                straight = min(max(_bend(task, box, k, sign) - abs(base), 0.0), room)
+                for part, length in enumerate((room - straight if straight < room else 0.0, straight)):
+                    if length > 0:
+                        space.action[count], space.stride[count] = k, sign * space.unit[k]
+                        space.straight[count], space.tableau.room[count] = part, length / space.unit[k]
+                        count += 1
     return count
+
+
+@lean
+def _is_coupled(task: Task, k: int) -> bool:
+    coupled = False
+    for j in range(len(task.matrix)):
+        coupled |= j != k and task.matrix[k, j] != 0
+    return coupled
 
 
 @lean
 def _could_help(task: Task, k: int, sign: float) -> bool:
     """Whether moving this way could make another action cheaper, or make room for it."""
-    helps = False
-    for j in range(len(task.matrix)):
-        helps |= j != k and task.matrix[k, j] != 0
+    helps = _is_coupled(task, k)
     for row in range(len(task.rows)):
         helps |= sign * task.rows[row, k] > 0
     return helps
 
 
 @lean
+def _bend(task: Task, box: Floats, k: int, sign: float) -> float:
+    """The size up to which the convex envelope of an undecided action's own cost is a straight line, if the
+    relaxation uses that envelope; otherwise 0."""
+    fixed, quadratic = task.terms[k, FIXED], task.matrix[k, k]
+    if box[k, TAKEN] or fixed == 0 or quadratic == 0 or _is_coupled(task, k):
+        return 0.0
+    return float(min(np.sqrt(2 * fixed / quadratic), abs(box[k, HIGH if sign > 0 else LOW])))
+
+
+@lean
 def _unit_price(task: Task, space: Space, box: Floats, k: int, sign: float, preference: float) -> float:
     """The linear cost of a unit. With `preference`, later actions are a little dearer, which settles ties."""
-    spread = 0.0 if box[k, TAKEN] else task.terms[k, FIXED] / abs(box[k, HIGH if sign > 0 else LOW])
-    price = task.goal[SCALE] * (task.terms[k, LINEAR] + spread * (1 + 10 * preference * (k + 1)))
-    return float(price + preference * (k + 1) * space.size[0] / space.unit[k])
+    bend = _bend(task, box, k, sign)
+    spread = 0.0 if box[k, TAKEN] else task.terms[k, FIXED] / (bend or abs(box[k, HIGH if sign > 0 else LOW]))
+    price = task.terms[k, LINEAR] + spread * (1 + 10 * preference * (k + 1)) + task.matrix[k, k] * bend / 2
+    return float(task.goal[SCALE] * price + preference * (k + 1) * space.size[0] / space.unit[k])
+
+
+@lean
+def _curved_part(task: Task, box: Floats, k: int, amount: float) -> float:
+    """What lies beyond the bend of an amount."""
+    return float(np.copysign(max(abs(amount) - _bend(task, box, k, amount), 0.0), amount))
 
 
 @lean
@@ -170,12 +200,13 @@ def _objective(task: Task, space: Space, box: Floats, unknowns: int, size: int) 
         k, stride = space.action[i], space.stride[i] / space.size[0]
         pull = -task.terms[k, SLOPE] if task.goal[MODE] == MAXIMISE else 0.0
         for other in range(len(box)):
-            pull += scale * task.matrix[k, other] * space.base[other]
-        cells[i, size + 1] = stride * pull + abs(stride) * _unit_price(
-            task, space, box, k, stride, _PREFERENCE
-        )
+            if task.matrix[k, other] != 0 and space.base[other] != 0:
+                pull += scale * task.matrix[k, other] * _curved_part(task, box, other, space.base[other])
+        price = _unit_price(task, space, box, k, stride, _PREFERENCE)
+        cells[i, size + 1] = stride * pull + abs(stride) * price
         for j in range(unknowns):
-            cells[i, j] = scale * stride * space.stride[j] * task.matrix[k, space.action[j]]
+            curved = not (space.straight[i] or space.straight[j])
+            cells[i, j] = curved * scale * stride * space.stride[j] * task.matrix[k, space.action[j]]
 
 
 @lean
@@ -203,10 +234,10 @@ def _loss(task: Task, space: Space, box: Floats, preference: float) -> float:
         if box[k, TAKEN]:
             total += task.goal[SCALE] * task.terms[k, FIXED] * (1 + 10 * preference * (k + 1))
         if amounts[k] != 0:
-            pull = 0.0
+            pull, curved = 0.0, _curved_part(task, box, k, amounts[k])
             for j in range(len(box)):
-                pull += task.matrix[k, j] * amounts[j]
+                pull += task.matrix[k, j] * (curved if j == k else amounts[j])
             total += abs(amounts[k]) * _unit_price(task, space, box, k, amounts[k], preference)
-            total += amounts[k] * task.goal[SCALE] * pull / 2
+            total += curved * task.goal[SCALE] * pull / 2
             total -= amounts[k] * task.terms[k, SLOPE] if task.goal[MODE] == MAXIMISE else 0.0
     return total

@@ -1,5 +1,6 @@
 """Poses a problem with a linear score and linear limits to the branch and bound."""
 
+import math
 from collections.abc import Collection, Sequence
 
 import numpy as np
@@ -15,6 +16,7 @@ from stratsim.engine.nodes import (
     apply,
     as_node,
     call,
+    maximum,
     outputs,
     where,
 )
@@ -53,13 +55,29 @@ def _crossing(problem: Problem, line: Linear, body: Sequence[Node]) -> dict[str,
     """The cheapest way in. The first attempt allows amounts that reach the threshold exactly, as steps and
     bounds often do. Where the score's own rounding then rejects them, a second aims well beyond it."""
     margin = line.margin + SAFETY * line.gap
-    first, found = _solved(problem, body, CROSS, line.gap - margin, 2 * margin, problem.wanting)
+    first, found = _solved(
+        problem, body, CROSS, _reachable(problem, line, line.gap - margin), 2 * margin, problem.wanting
+    )
     passes = problem.loss(first, found) < INFINITY
     retry = found * (1 - passes)
     second, found = _solved(problem, body, CROSS, line.gap + _SECOND_MARGIN * margin, ZERO, retry)
     amounts = {name: where(passes, value, second[name]) for name, value in first.items()}
     pays = problem.loss(amounts, passes + found) < problem.reward * (1 - TIE)
     return {name: where(pays, value, 0) for name, value in amounts.items()}
+
+
+def _reachable(problem: Problem, line: Linear, gap: Node) -> Node:
+    """The gap, rounded up if every step is worth a whole number of points, which tightens the bounds."""
+    worths = [line.slopes.get(action.name, ZERO) * action.step for action in problem.actions]
+    if not all(
+        worth.is_constant and action.step for worth, action in zip(worths, problem.actions, strict=True)
+    ):
+        return gap
+    millionths = [round(worth.value * 1e6) for worth in worths]
+    if any(abs(worth.value * 1e6 - k) > 1e-14 * abs(k) for worth, k in zip(worths, millionths, strict=True)):
+        return gap
+    point = math.gcd(*millionths) / 1e6
+    return maximum(gap, -apply("floor", -gap / point) * point * (1 - 1e-13)) if point else gap
 
 
 def _terms(problem: Problem, action: Action, line: Linear, factor: Node, required: bool) -> list[Node]:

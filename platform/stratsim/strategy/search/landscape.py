@@ -25,6 +25,7 @@ SIDE, and the PRICE of going that far."""
 
 _POINTS_AT_ONCE, _OPAQUE_POINTS_AT_ONCE = 2**16, 2**20
 _TOKEN_PRICE = 1e-12
+_OVERSPEND = 4
 _JUMPS = TRUTHS | {"floor", "round", "mod", "lookup", "call"}
 _KINKS = _JUMPS | {"abs", "min", "max"}
 
@@ -46,7 +47,7 @@ class Ground(NamedTuple):
 
 
 class Points(NamedTuple):
-    """`amounts` (actions, points) to be judged for the agents `owner`. Item i has first[i] to first[i + 1]."""
+    """`amounts` (actions, points) to judge for the agents `owner`. Item i has first[i] to first[i + 1]."""
 
     amounts: Floats
     owner: Integers
@@ -62,6 +63,9 @@ class Landscape:
     """Compiled once for a problem. `columns` are what it needs to know of each agent."""
 
     def __init__(self, problem: Problem) -> None:
+        self.has_jumps, self.has_kinks = bool(problem.operations & _JUMPS), bool(problem.operations & _KINKS)
+        if self.has_jumps and problem.threshold is not None:  # a dear way in can often be pared down
+            problem = replace(problem, reward=_OVERSPEND * problem.reward)
         self.problem = problem = _with_token_prices(problem)
         amounts = problem.amounts
         loss = problem.loss(amounts)
@@ -75,8 +79,6 @@ class Landscape:
         ]
         values, context = localise([loss, problem.cost.of(amounts), _level(problem), *slacks])
         self.rows, self._program, self._context = len(values), Program(values), list(context)
-        operations = problem.operations
-        self.has_jumps, self.has_kinks = bool(operations & _JUMPS), bool(operations & _KINKS)
         room = [node for action in problem.actions for node in _room(problem, action)]
         self.columns = [problem.staying_loss, *room, *context.values()]
 
