@@ -201,3 +201,8 @@ def test_odd_names():
 @pytest.mark.parametrize(("cause", "effect"), [("bernoulli(0.001)", "-2*X"), (N, "-3*(X > 3)")])
 def test_a_trial_finds_an_effect_that_helps_only_a_few(cause, effect):
     assert oriented(edges_of({"X": cause, "Y": f"{effect} + {N}"}, evidence="trial")) == {("X", "Y")}
+
+
+def test_a_label_with_many_causes():
+    causes = {f"a{k}": N for k in range(41)}
+    assert oriented(edges_of(causes | {"y": " + ".join(causes)})) == {(name, "y") for name in causes}

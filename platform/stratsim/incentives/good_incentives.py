@@ -5,8 +5,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Protocol
 
-from stratsim.engine.nodes import ONE, as_node
-from stratsim.incentives.indicator import cost_alone, free_actions
+from stratsim.engine.algebra import substitute
+from stratsim.engine.nodes import ONE, amount
+from stratsim.incentives.indicator import costs_alone, free_actions
 from stratsim.incentives.lab import Finding, Instance, Lab, Settings, open_lab
 from stratsim.incentives.score_search import find_score
 from stratsim.incentives.target_search import find_target
@@ -45,6 +46,9 @@ def _affordable(instance: Instance) -> list[str]:
     """The features that can be changed for less than the reward."""
     reached: set[str] = set()
     for action in instance.behaviour.actions:
-        if (cost_alone(instance.behaviour, action, as_node(SMALLEST_AMOUNT)) >= instance.reward) is not ONE:
+        least = substitute(
+            costs_alone(instance.behaviour)[action.name], {amount(action.name): SMALLEST_AMOUNT}
+        )
+        if (least >= instance.reward) is not ONE:
             reached.update(action.moves, action.reports)
     return [name for name in instance.features if name in reached]

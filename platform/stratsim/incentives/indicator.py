@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
 
+from stratsim.engine.algebra import substitute
 from stratsim.engine.nodes import (
     AGENT,
     ONE,
@@ -14,10 +15,10 @@ from stratsim.engine.nodes import (
     Node,
     amount,
     call,
-    maximum,
     minimum,
     nonzero,
     symbol,
+    total,
     where,
 )
 from stratsim.engine.program import Floats
@@ -35,13 +36,24 @@ ROUND_OFF = 1e-14
 def only_free(variable: str, features: Sequence[str], bound: float) -> Behaviour:
     """Every feature and frozen copy can be moved, at c(a; x) = 2B [a_k != 0 for any k but `variable`]."""
     movable = list(dict.fromkeys([variable, *features, *map(frozen, [variable, *features])]))
-    formula = 2 * bound * maximum(0, *(nonzero(amount(name)) for name in movable[1:]))
+    formula = 2 * bound * nonzero(total(abs(amount(name)) for name in movable[1:]))
     return Behaviour(tuple(Action(name, {name: ONE}) for name in movable), Cost(formula=formula))
 
 
-def cost_alone(behaviour: Behaviour, action: Action, size: Node) -> Node:
-    """What it costs to take `size` of one action and nothing else."""
-    return behaviour.cost.of({each.name: size if each is action else ZERO for each in behaviour.actions})
+@lru_cache(maxsize=1)
+def costs_alone(behaviour: Behaviour) -> dict[str, Node]:
+    """What each action costs, as an expression of its amount, when no other is taken."""
+    amounts = {action.name: amount(action.name) for action in behaviour.actions}
+    return _halve(behaviour.cost.of(amounts), list(amounts))
+
+
+def _halve(cost: Node, actions: list[str]) -> dict[str, Node]:
+    """Dropping half of the actions at a time keeps a label with many neighbours from taking quadratic time."""
+    if len(actions) <= 1:
+        return dict.fromkeys(actions, cost)
+    early, late = actions[: len(actions) // 2], actions[len(actions) // 2 :]
+    first, second = (substitute(cost, dict.fromkeys(map(amount, half), ZERO)) for half in (late, early))
+    return _halve(first, early) | _halve(second, late)
 
 
 def free_actions(behaviour: Behaviour) -> dict[str, Action]:
@@ -50,9 +62,9 @@ def free_actions(behaviour: Behaviour) -> dict[str, Action]:
         variable: action
         for action in behaviour.actions
         for variable in list(action.moves)[:1]
-        if vars(action) == vars(Action(action.name, {variable: ONE}))
+        if costs_alone(behaviour)[action.name] is ZERO
         and variable not in behaviour.ranges
-        and cost_alone(behaviour, action, amount(action.name)) is ZERO
+        and vars(action) == vars(Action(action.name, {variable: ONE}))
     }
 
 
