@@ -139,3 +139,8 @@ def test_a_first_edge_that_looks_like_a_header_is_not_lost(tmp_path):
         read_graph(written(tmp_path, "g.csv", "parent,child\nschool,child\n"), known)
     headed = written(tmp_path, "g.csv", "src,dst\nparent,child\nschool,child\n")
     assert read_parents(headed, known)["child"] == ["parent", "school"]
+
+
+@pytest.mark.parametrize("holder", [pd.DataFrame, np.array])
+def test_pairs_without_column_names(holder):
+    assert read_parents(holder([("a", "b"), ("b", "c")])) == {"a": [], "b": ["a"], "c": ["b"]}

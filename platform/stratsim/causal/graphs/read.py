@@ -48,7 +48,10 @@ def _graph(source: Any, known: Collection[str]) -> Graph:
     if hasattr(source, "is_directed"):
         return _from_networkx(source)
     if hasattr(source, "to_csv"):
-        return parse_csv(source.to_csv(index=set(source.index) == set(source.columns)), known)
+        named = list(source.columns) != [0, 1]
+        square = named and set(source.index) == set(source.columns)
+        return parse_csv(source.to_csv(index=square, header=named), known)
+    source = source.tolist() if hasattr(source, "tolist") else source
     if not isinstance(source, Iterable):
         raise InputError(f"expected a path, a networkx graph or a list of pairs, not {source!r}")
     return Graph.of(map(_link, source))
