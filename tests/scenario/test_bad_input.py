@@ -150,3 +150,8 @@ def test_the_command_exits_with_2_and_leaves_nothing(words, said, capsys, tmp_pa
     assert main(words) == 2
     assert said in capsys.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_parameter_that_reads_a_later_one_is_told_the_order():
+    with pytest.raises(stratsim.InputError, match=r"parameters\.a: .*those above it"):
+        stratsim.build({"parameters": {"a": "b", "b": 1}, "variables": {"X": "a"}})

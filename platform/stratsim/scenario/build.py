@@ -108,7 +108,12 @@ def _parameters(section: Section) -> dict[str, Node]:
     """Each may be an expression over those above it."""
     values: dict[str, Node] = {}
     for name in section:
-        values[name] = as_node(section.number(name, Scope(values)))
+        try:
+            values[name] = as_node(section.number(name, Scope(values)))
+        except InputError as error:
+            raise InputError(
+                f"{error} (a parameter is a number, or an expression of those above it)"
+            ) from None
     return values
 
 
