@@ -101,3 +101,9 @@ def test_faults_in_the_people_are_named():
             LABEL_CHILD, "plain", pd.DataFrame({"X": [0, 0], "Z": [0, 99]})
         )
     assert found.improvement.isna().tolist() == [False, True]
+
+
+def test_one_row_is_one_person():
+    people = pd.DataFrame({"X": [0.0], "Z": [1.0]}, index=["Ann"])
+    whole, row = (stratsim.individual_improvement(LABEL_CHILD, "cut", p) for p in (people, people.loc["Ann"]))
+    assert whole.equals(row)

@@ -1,7 +1,7 @@
 """I(f; x) for a table of people."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas
@@ -27,10 +27,14 @@ def individual_improvement(
 ) -> pandas.DataFrame:
     """Definition 3.4: each person's expected improvement under the rule, given the features x.
 
-    x is every visible variable, or those in `features`; the label and all the rest are integrated over.
+    `people` may also be one row. x is every visible variable, or those in `features`; the rest are
+    integrated over.
     Returns improvement, improvement_se, moved and effective_draws, with the index of `people`.
     """
-    loaded, people = load(scenario), pandas.DataFrame(people)
+    alone = isinstance(people, Mapping | pandas.Series) and all(np.isscalar(v) for _, v in people.items())
+    loaded, people = load(scenario), pandas.DataFrame([people] if alone else people)
+    with located("seed"):
+        seed = whole(seed)
     with located("draws"):
         draws = whole(draws, 10, 10**6)
     with located("people"):
