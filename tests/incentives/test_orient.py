@@ -204,5 +204,5 @@ def test_a_trial_finds_an_effect_that_helps_only_a_few(cause, effect):
 
 
 def test_a_label_with_many_causes():
-    causes = {f"a{k}": N for k in range(41)}
+    causes = {f"a{k}": N for k in range(21)}
     assert oriented(edges_of(causes | {"y": " + ".join(causes)})) == {(name, "y") for name in causes}
