@@ -1,5 +1,8 @@
 """What must hold of any population and any response."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -172,3 +175,16 @@ def test_terms_that_dwarf_their_sum_still_cancel(label, noise):
     variables = {"X": "normal(0, 1e6)", "M": f"0.1*X + {noise}", "Y": label, "Z": "normal(0, 1)"}
     summary = play(variables=variables, rules={"r": {"score": "X"}}).summary
     assert (summary["verdict"], summary["gamed"]) == ("gaming", 1)
+
+
+def test_played_scenarios_are_not_kept_alive():
+    def played():
+        def effect(X):
+            return 2 * X
+
+        play(variables=CHAIN["variables"] | {"Y": effect}, agents=10)
+        return weakref.ref(effect)
+
+    first, *_ = [played() for _ in range(20)]
+    gc.collect()
+    assert first() is None

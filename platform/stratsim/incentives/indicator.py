@@ -48,7 +48,7 @@ def costs_alone(behaviour: Behaviour) -> dict[str, Node]:
 
 
 def _halve(cost: Node, actions: list[str]) -> dict[str, Node]:
-    """Dropping half of the actions at a time takes n log n steps for n actions, where one by one takes n^2."""
+    """Dropping half of the actions at a time takes n log n steps for n actions, not n^2."""
     if len(actions) <= 1:
         return dict.fromkeys(actions, cost)
     early, late = actions[: len(actions) // 2], actions[len(actions) // 2 :]

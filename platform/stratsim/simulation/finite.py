@@ -1,8 +1,8 @@
 """Finds values that are not finite, and says which."""
 
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import TYPE_CHECKING, NoReturn
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -18,6 +18,8 @@ if TYPE_CHECKING:
     from stratsim.simulation.scenario import Scenario
 
 _PARTIAL = frozenset({"div", "mod", "pow", "sqrt", "exp", "log", "log1p", "call", "lookup"})
+_KNOWN_PARTIAL: WeakKeyDictionary[Node, bool] = WeakKeyDictionary()
+"""Weak, because an equation can hold whole columns of agents."""
 _DOMAIN = (
     "Look for a log or root of a negative number, a division by zero, an overflow, or a distribution whose "
     "argument is out of range, and guard it with clip, max or if-else"
@@ -41,13 +43,14 @@ def outcome_probes(scenario: "Scenario", outcome: Outcome) -> list[Sum]:
     ]
 
 
-@lru_cache(maxsize=1024)
 def _is_partial(equation: Node) -> bool:
     """Whether finite values of the parents can give one that is not."""
-    return any(
-        (node.op in _PARTIAL or any(arg is NAN for arg in node.args)) and names(node)
-        for node in walk([equation])
-    )
+    if equation not in _KNOWN_PARTIAL:
+        _KNOWN_PARTIAL[equation] = any(
+            (node.op in _PARTIAL or any(arg is NAN for arg in node.args)) and names(node)
+            for node in walk([equation])
+        )
+    return _KNOWN_PARTIAL[equation]
 
 
 def _suspects(scenario: "Scenario", outcomes: "Sequence[Outcome]") -> Iterator[tuple[str, Column, Node, str]]:
