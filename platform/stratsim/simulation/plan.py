@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from stratsim.engine.algebra import Rewriter, leaves
+from stratsim.engine.collector import collector_paused
 from stratsim.engine.nodes import BIN, ONE, Node, symbol
 from stratsim.engine.program import Binned, Column, Floats, Output, Program, Request, Sum
 from stratsim.errors import located
@@ -40,9 +41,10 @@ class Plan:
     ) -> None:
         self.scenario, self._round = scenario, round_
         self.bind = scenario.model.population(scenario.seed, round_)
-        self.outcomes = [
-            self._follow(rule, responses[k] if responses else None) for k, rule in enumerate(rules)
-        ]
+        with collector_paused():
+            self.outcomes = [
+                self._follow(rule, responses[k] if responses else None) for k, rule in enumerate(rules)
+            ]
         self.block = block_size(scenario)
         self._passes: dict[bool, list[_Pass]] = {}
 
@@ -75,7 +77,8 @@ class Plan:
     def passes(self, recording: bool) -> list["_Pass"]:
         """The rules, in as few programs as keep a block's columns small."""
         if recording not in self._passes:
-            self._passes[recording] = self._split(self.outcomes, recording, with_population=True)
+            with collector_paused():
+                self._passes[recording] = self._split(self.outcomes, recording, with_population=True)
         return self._passes[recording]
 
     def _split(self, outcomes: Sequence[Outcome], recording: bool, with_population: bool) -> list["_Pass"]:
