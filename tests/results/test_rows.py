@@ -82,8 +82,11 @@ def test_a_partial_keep_is_pointed_out(tmp_path):
 
 
 def test_no_rows_names_the_flag(tmp_path):
+    results, _ = write_run(tmp_path, kept=0)
+    with pytest.warns(UserWarning, match="none of the 5,000 agents.*--keep"):
+        assert results.outcomes("test").query("moved and cost > 0").empty
     with pytest.raises(InputError, match="--keep"):
-        write_run(tmp_path, kept=0)[0].outcomes("test")
+        results.group_by("test")
 
 
 def test_a_request_that_cannot_fit_is_refused_before_reading(tmp_path):

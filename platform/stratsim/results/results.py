@@ -117,7 +117,16 @@ class Results:
         self, rule: Case = None, columns: "Names" = None, where: str | None = None, **keys: Any
     ) -> "DataFrame":
         """One row per stored agent: who it is and what happened. `where` reads as in `DataFrame.query`."""
-        return self._rows(self.case(rule, **keys)).frame(columns, where)
+        from stratsim.results.rows import no_rows
+
+        case = self.case(rule, **keys)
+        if self.manifest.get("kept"):
+            return self._rows(case).frame(columns, where)
+        warnings.warn(
+            f"none of the {case['agents']:,} agents were stored (see --keep); the summaries cover everyone",
+            stacklevel=2,
+        )
+        return no_rows(columns)
 
     def batches(
         self,

@@ -21,6 +21,14 @@ from stratsim.results.wording import Row
 
 Names = str | Sequence[str] | None
 SIDES = ("population", "outcomes")
+_IN_EVERY_RUN = {
+    "agent": "int64",
+    "moved": "bool",
+    "cost": "float64",
+    "improvement": "float64",
+    "accepted_before": "bool",
+    "accepted_after": "bool",
+}
 
 
 def as_names(names: Names) -> list[str]:
@@ -46,6 +54,12 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
                 field.name
             ].array.copy()  # its codes may be a read-only view of the file
     return frame
+
+
+def no_rows(columns: Names) -> pd.DataFrame:
+    """The answer of a run that stored nobody: the columns asked for, or those that every run has."""
+    names = as_names(columns) or _IN_EVERY_RUN
+    return pd.DataFrame({name: pd.Series(dtype=_IN_EVERY_RUN.get(name, "float64")) for name in names})
 
 
 class Rows:
