@@ -32,3 +32,9 @@ def test_a_binary_label_keeps_the_interval_open_when_no_agent_differs(tmp_path):
     found = stratsim.run(stratsim.build(scenario), agents=1000, out=tmp_path, workers=0).compare("a", "b")
     assert found.difference == 0
     assert 2 / 1000 < found.difference_high < 4 / 1000
+
+
+def test_only_cases_with_the_same_agents_are_called_paired(tmp_path):
+    results = stratsim.run("hiring", agents=500, sweep={"replicates": 2}, out=tmp_path, workers=0, keep=0)
+    assert "same people" in str(results.compare("training", "open_source", replicate=0))
+    assert "same people" not in str(results.compare({"replicate": 0}, {"replicate": 1}, rule="training"))

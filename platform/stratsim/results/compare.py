@@ -28,7 +28,7 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Comparison:
-    """I(a) - I(b), its standard error and its 95% interval."""
+    """I(a) - I(b), its standard error and its 95% interval; and whether both met the `same_people`."""
 
     a: str
     b: str
@@ -36,6 +36,7 @@ class Comparison:
     difference_se: float
     difference_low: float
     difference_high: float
+    same_people: bool
 
     @property
     def better(self) -> str | None:
@@ -44,14 +45,15 @@ class Comparison:
 
     def __str__(self) -> str:
         span, a, b = interval(asdict(self), "difference"), f'"{self.a}"', f'"{self.b}"'
+        people = "On the same people" if self.same_people else "Not paired person by person"
         if self.better is None:
             return (
-                f"On the same people, {a} and {b} cannot be told apart: "
+                f"{people}, {a} and {b} cannot be told apart: "
                 f"their I(f) differs by {signed(self.difference)} (95% interval {span})."
             )
         side = "higher" if self.difference > 0 else "lower"
         return (
-            f"On the same people, I(f) is {number(abs(self.difference))} {side} under {a} "
+            f"{people}, I(f) is {number(abs(self.difference))} {side} under {a} "
             f"than under {b} (95% interval of the difference {span})."
         )
 
@@ -68,8 +70,9 @@ def compare(stored: StoredRun, a: Row, b: Row) -> Comparison:
     se = math.sqrt(variance)
     difference, half = a["improvement"] - b["improvement"], float(stdtrit(batches - 1, 0.975)) * se
     keys = varying([a, b], naming_keys(stored.manifest)) or ["rule"]
+    same = all(a.get(key) == b.get(key) for key in ("scenario", "replicate", "round", "agents"))
     return Comparison(
-        case_name(a, keys), case_name(b, keys), difference, se, difference - half, difference + half
+        case_name(a, keys), case_name(b, keys), difference, se, difference - half, difference + half, same
     )
 
 
