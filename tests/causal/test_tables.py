@@ -201,3 +201,10 @@ def test_public_tables_load_as_pandas_reads_them(shared: Path, name):
             assert [read.levels[int(code)] for code in read.values] == expected[heading].str.strip().tolist()
         else:
             np.testing.assert_allclose(read.values, expected[heading], rtol=1e-12)
+
+
+@pytest.mark.parametrize(("code", "kind"), [(-99.9, np.float32), (1e-5, np.float64)])
+def test_a_fractional_code_marks_a_gap(code, kind):
+    cells = pa.table({"x": np.array([1, code, 2], kind)})
+    table, _ = read_table(cells, {"x": Request("x", missing=(code,))}, Layout())
+    assert table["x"].known.tolist() == [True, False, True]

@@ -20,6 +20,7 @@ Cell = str | float
 # Among words these may be names (NA is Namibia), so they mean "missing" only among numbers.
 NOT_A_NUMBER = r"^(?i)(na|n/a|#n/a|nan|null|none|<na>)$"
 NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
+POINT_NUMBER = NUMBER.replace(",", "")
 DECORATED_NUMBER = r"^[+-]?[$€£¥]? ?[+-]?\d[\d.,'\x{a0}\x{202f} ]*(%|[$€£¥]|\s\pL{1,5})?$"
 MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 # Pairs of words in which the second plainly means 1.
@@ -137,9 +138,10 @@ class _Reader:
 
     def _numbers(self) -> Column:
         values = np.concatenate([self._piece_numbers(piece) for piece in self.pieces])
-        codes = [float(code) for code in self.request.missing if re.match(r"^[+-]?\d+\.?\d*$", spell(code))]
-        if codes:
-            values[np.isin(values, codes)] = np.nan
+        if codes := [float(code) for code in self.request.missing if re.match(POINT_NUMBER, spell(code))]:
+            # A float32 column holds a code such as -99.9 as a slightly different number.
+            rounded = [np.float32(code) for code in codes if not code.is_integer()]
+            values[np.isin(values, [*codes, *rounded])] = np.nan
         if self.request.valid:
             low, high = self.request.valid
             values[(values < low) | (values > high)] = np.nan
