@@ -156,3 +156,9 @@ def test_workers_give_the_same_study(frame):
 def test_bad_input_names_the_key(frame, change, said):
     with pytest.raises(stratsim.InputError, match=said):
         stratsim.build(linear(frame, **change))
+
+
+def test_a_parent_that_is_only_a_column_is_explained(frame):
+    variables = {"x": {}, "y": {"column": "Y (net)", "parents": ["x", "visits"]}}
+    with pytest.raises(stratsim.InputError, match=r"'visits'.*listed in \[variables\]"):
+        stratsim.build(linear(frame, variables=variables))

@@ -138,11 +138,18 @@ def _recipe(
     if not all(math.isfinite(size) for _, size in effects):
         raise InputError(f"{stated.path} must be finite")
     return Recipe(
-        section.names("parents", variables) if "parents" in section else tuple(in_graph),
+        _parents(section, variables) if "parents" in section else tuple(in_graph),
         None if kind == "flexible" else kind,
         kind == "flexible" or _typed(section, "flexible", bool, _typed(data, "flexible", bool, False)),
         effects,
     )
+
+
+def _parents(section: Section, variables: list[str]) -> tuple[str, ...]:
+    try:
+        return section.names("parents", variables)
+    except InputError as error:
+        raise InputError(f"{error} (a column must be listed in [variables] too, as NAME = {{}})") from None
 
 
 def _typed(section: Section, key: str, kind: Any, default: Any = None) -> Any:
