@@ -162,3 +162,8 @@ def test_a_parent_that_is_only_a_column_is_explained(frame):
     variables = {"x": {}, "y": {"column": "Y (net)", "parents": ["x", "visits"]}}
     with pytest.raises(stratsim.InputError, match=r"'visits'.*listed in \[variables\]"):
         stratsim.build(linear(frame, variables=variables))
+
+
+def test_rows_that_are_no_agents_are_pointed_out(frame):
+    assert "first 50 of the 400 rows" in run(linear(frame), agents=50).notes[-1]
+    assert not run(linear(frame)).notes

@@ -1,7 +1,7 @@
 """The main job: compare the rules of one or more scenarios, over their sweeps, and store the results."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -73,6 +73,7 @@ def run(
                 f"Rows are stored for the first {kept:,} of {budget.agents:,} agents, which fill 1 GB; "
                 "summaries cover everyone. --keep stores more, or fewer."
             )
+        rows.conclusion.notes.extend(_unused_rows(scenarios.values()))
         _store(writer, journal, rows, doubts, pool, failed=sum(map(is_failed, conclusions)))
     results = read(writer.location)
     if failed := results.manifest["failed"]:
@@ -120,6 +121,15 @@ def _manifest(scenarios: Mapping[str, Scenario]) -> dict[str, Any]:
     return {"kind": "run", **shared} | (
         {"name": "+".join(described), "scenarios": described} if others else {}
     )
+
+
+def _unused_rows(scenarios: Iterable[Scenario]) -> Iterator[str]:
+    for scenario in scenarios:
+        if (table := scenario.model.table) and scenario.agents < table.rows:
+            yield (
+                f"Only the first {scenario.agents:,} of the {table.rows:,} rows of {scenario.name} are agents. "
+                "If the table is sorted, they are no fair sample, and the intervals do not allow for that."
+            )
 
 
 def _store(
