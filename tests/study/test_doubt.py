@@ -108,3 +108,15 @@ def test_bad_input_is_refused_before_anything_runs(change, said, tmp_path):
     with pytest.raises(stratsim.InputError, match=said):
         run(**change)
     assert not list(tmp_path.iterdir())
+
+
+def test_guesses_are_not_tried_on_the_top_of_a_sorted_table():
+    x = np.linspace(3, -3, 250_000)
+    results = run(
+        agents=len(x),
+        data=pd.DataFrame({"X": x}),
+        variables={"X": {}, "Z": "0", "Y": "effect*X"},
+        rules={"bar": {"score": "X", "threshold": 0}},
+        uncertain={"effect": "uniform(0.999, 1.001)", "draws": 4},
+    )
+    assert results.table("guesses")["improvement"].mean() == pytest.approx(1 / 6, rel=0.05)

@@ -185,7 +185,7 @@ class Doubt:
     def _notes(self) -> list[str]:
         notes = []
         if self._guesses.samples and self._bench.agents < self._scenario.agents:
-            notes.append(f"Each guess was tried on the first {self._bench.agents:,} agents.")
+            notes.append(f"Each guess was tried on a sample of {self._bench.agents:,} agents.")
         if any(key in self._scenario.spec for key in ("sweep", "dynamics")):
             notes.append("Variants and guesses are compared over one round, at the parameters as written.")
         if self._failures:

@@ -65,7 +65,7 @@ class Trials:
 
     def __call__(self, trial: Trial) -> Findings | str:
         try:
-            return self._findings(self.world(trial))
+            return self._findings(self.world(trial), self._first(self.worlds[trial.variant]))
         except InputError as error:
             return str(error)
 
@@ -74,11 +74,16 @@ class Trials:
         varied = vary(replace(world, trained_on=None, groups=()), trial.parameters, agents=self.agents)
         return replace(varied, trained_on=world.trained_on or world, groups=())
 
-    def _findings(self, world: Scenario) -> Findings:
+    def _first(self, world: Scenario) -> int:
+        """A table may be sorted, so a trial of part of it takes the agents that are rows picked at random."""
+        table = world.model.table
+        return table.rows if table and self.agents < min(table.rows, world.agents) else 0
+
+    def _findings(self, world: Scenario, first: int) -> Findings:
         rules = tuple(map(world.prepared, world.rules))
         findings = {}
         for outcome, statistics in zip(
-            plan_for(world, rules).outcomes, Evaluator().evaluate(world, rules), strict=True
+            plan_for(world, rules).outcomes, Evaluator().evaluate(world, rules, first), strict=True
         ):
             doubt = fit_doubt(world, outcome.rule, FIT_AGENTS)
             (row,) = summarise(world, outcome, statistics, doubt.variance if doubt else None)
