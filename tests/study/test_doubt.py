@@ -120,3 +120,13 @@ def test_guesses_are_not_tried_on_the_top_of_a_sorted_table():
         uncertain={"effect": "uniform(0.999, 1.001)", "draws": 4},
     )
     assert results.table("guesses")["improvement"].mean() == pytest.approx(1 / 6, rel=0.05)
+
+
+def test_variants_that_keep_different_rows_are_pointed_out():
+    x = np.arange(50.0)
+    results = run(
+        data=pd.DataFrame({"X": x, "Z": np.where(x < 10, np.nan, x)}),
+        variables={"X": {}, "Z": "0", "Y": "X + Z"},
+        variants={"measured": {"Z": {}}},
+    )
+    assert any("different rows (base: 50, measured: 40)" in note for note in results.notes)

@@ -188,6 +188,13 @@ class Doubt:
             notes.append(f"Each guess was tried on a sample of {self._bench.agents:,} agents.")
         if any(key in self._scenario.spec for key in ("sweep", "dynamics")):
             notes.append("Variants and guesses are compared over one round, at the parameters as written.")
+        sizes = {name: each.model.table.rows for name, each in self._worlds.items() if each.model.table}
+        if len(set(sizes.values())) > 1:
+            counts = ", ".join(f"{name}: {rows:,}" for name, rows in sizes.items())
+            notes.append(
+                f"The variants use columns with different gaps, and so different rows ({counts}). "
+                'To compare them on the same people, set incomplete = "impute" in [data].'
+            )
         if self._failures:
             notes.append(
                 f"{len(self._failures)} trials could not be run and are left out: {self._failures[0]}"
