@@ -13,6 +13,7 @@ from stratsim.cli import main
 from stratsim.study import budget
 from stratsim.study.budget import Budget
 from stratsim.study.settings import expand
+from stratsim.study.tidy import as_table
 from tests.cluster.faults import assert_same
 
 TEXT = """
@@ -179,3 +180,8 @@ def test_by_default_rows_fill_the_allowance_and_the_run_says_so(path, monkeypatc
 def test_a_bad_keep_is_refused(path, keep):
     with pytest.raises(InputError, match="keep"):
         run(path, keep=keep)
+
+
+def test_a_column_of_arrays_may_have_gaps():
+    rows = [{"draws": np.array([1.0, 2.0])}, {}, {"draws": np.array([3.0])}]
+    assert as_table(rows)["draws"].to_pylist() == [[1, 2], None, [3]]

@@ -1,9 +1,14 @@
 """Playing one setting, and turning its statistics into the rows and sentences that a run stores."""
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any, Self
 
+import numpy as np
+
+from stratsim.engine.program import Floats
 from stratsim.errors import InputError, located
 from stratsim.simulation.fit_doubt import fit_doubt
 from stratsim.simulation.outcome import Outcome
@@ -45,7 +50,7 @@ class Conclusion:
 
     def keyed(self, key: Mapping[str, Any]) -> "Conclusion":
         """The same, with further columns in front of every row."""
-        tables = {name: [{**key, **row} for row in rows] for name, rows in self.tables.items()}
+        tables = {name: [_interned({**key, **row}) for row in rows] for name, rows in self.tables.items()}
         return Conclusion(tables, [{**key, **rule} for rule in self.rules], self.notes, self.findings)
 
 
@@ -100,7 +105,11 @@ def _case(
     rows = summarise(scenario, outcome, statistics, doubt.variance if doubt else None)
     row, *by_group = (each | audit.row(cell) for each, cell in zip(rows, statistics.cells, strict=True))
     counts, sums = statistics.batches
-    batches: Row = {"rule": outcome.rule.name, "batch_counts": counts, "batch_sums": sums}
+    batches: Row = {
+        "rule": outcome.rule.name,
+        "batch_counts": _shared(counts.tobytes()),
+        "batch_sums": sums.copy(),
+    }
     batches |= {"fit_draws": doubt.draws} if doubt else {}
     tables = {"summary": [row], "by_group": by_group, "statistics": [batches]}
     return Conclusion(
@@ -108,3 +117,14 @@ def _case(
         [describe_rule(outcome)],
         [*(explain(scenario, outcome, row) if explained else ()), *audit.notes],
     )
+
+
+@lru_cache(maxsize=16)
+def _shared(counts: bytes) -> Floats:
+    """All cases with the same agents have the same counts, and a sweep holds thousands of cases."""
+    return np.frombuffer(counts)
+
+
+def _interned(row: Row) -> Row:
+    """Rows that spell out their own column names are twice the size."""
+    return dict(zip(map(sys.intern, row), row.values(), strict=True))

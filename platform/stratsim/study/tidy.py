@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from stratsim.simulation.summary import Row
@@ -112,4 +113,8 @@ def _column(name: str, values: list[Any]) -> pa.Array:
         return pa.nulls(len(values), pa.string() if name in _TEXT else pa.float64())
     if str in kinds:  # a threshold may be a number under one rule and an expression under another
         return pa.array([value if value is None else str(value) for value in values])
+    if kinds == {np.ndarray}:  # Arrow's own builder needs three times the room
+        ends = np.cumsum([0, *(0 if value is None else len(value) for value in values)])
+        joined = np.concatenate([value for value in values if value is not None])
+        return pa.ListArray.from_arrays(ends, joined, mask=pa.array([value is None for value in values]))
     return pa.array(values)
