@@ -1,8 +1,10 @@
 """Plays the settings of a run on a pool: many small ones in packs, and large ones shard by shard."""
 
+import gc
 import math
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Any
@@ -21,6 +23,7 @@ FEW = 16
 """With no more settings than this, one to a worker would leave cores idle."""
 _PACK_WORK = 2**28
 _LEAST_PACKS = 64
+_NEW_OBJECTS = 20_000
 
 Pack = list[tuple[int, dict[str, Any]]]
 """Settings by number, as their fields. Scenarios travel once, with the job, so a position stands for each."""
@@ -106,10 +109,22 @@ class Schedule:
         self.advance(agents)
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """By default a setting's nodes outlive two collections, and full ones take a quarter of the time."""
+    youngest, *older = gc.get_threshold()
+    gc.set_threshold(youngest and max(youngest, _NEW_OBJECTS), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(youngest, *older)
+
+
 @dataclass(frozen=True)
 class _PackJob:
     scenarios: list[tuple[Scenario, Storage | None]]
 
+    @_collecting_seldom()
     def __call__(self, pack: Pack) -> Played:
         scenario, storage = self.scenarios[pack[0][1]["scenario"]]
         conclusions, blocks = {}, {}
