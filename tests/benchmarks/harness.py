@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Row(NamedTuple):
-    """One feature through one interface, beside its baseline. A row with no baseline states a plain figure."""
+    """One feature through one interface, beside its baseline. With none, it is a plain figure."""
 
     feature: str
     interface: str

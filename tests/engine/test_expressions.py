@@ -88,8 +88,8 @@ def test_an_untaken_branch_may_be_undefined():
 @pytest.mark.parametrize(
     ("text", "said"),
     [("x ^ 2", r"\*\*"), ("0,5", "decimal point"), ("len(x)", "len"), ("x.real", "backticks"), ("X", "'x'"),
-     ("normal(0, 1)", "only a variable"), ("exp(1, 2)", r"exp\(x\)"), ("y == 'hihg'", "'high'"), ("2x", "Python"),
-     ("-" * 150 + "x", "nested"), ("x+" * 150_000 + "x", "longer"), ("", "cannot read")],
+     ("normal(0, 1)", "only a variable"), ("exp(1, 2)", r"exp\(x\)"), ("y == 'hihg'", "'high'"),
+     ("2x", "Python"), ("-" * 150 + "x", "nested"), ("x+" * 150_000 + "x", "longer"), ("", "cannot read")],
     ids=lambda value: value[:12],
 )  # fmt: skip
 def test_refusals_say_the_mend(text, said):

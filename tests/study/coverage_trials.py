@@ -16,7 +16,7 @@ MOVE = 0.5
 
 
 def _mediator(kind, x, rng):
-    """The random numbers that are drawn do not depend on x, so two calls with one seed give a counterfactual."""
+    """The random numbers do not depend on x, so two calls with one seed give a counterfactual."""
     n = len(x)
     match kind:
         case "linear":
@@ -56,7 +56,11 @@ def interval(kind, seed, rows, agents):
         "agents": agents,
         "seed": seed,
         "data": pd.DataFrame({"x": x, "m": m, "y": rng.random(rows) < _chance(kind, m)}),
-        "variables": {"x": {}, "m": {"parents": ["x"], "fit": kind}, "y": {"parents": ["m"], "fit": "logistic"}},
+        "variables": {
+            "x": {},
+            "m": {"parents": ["x"], "fit": kind},
+            "y": {"parents": ["m"], "fit": "logistic"},
+        },
         "actions": {"x": {"min": 0, "max": f"{MOVE} * (x < 1)"}},
         "cost": {"quadratic": {"x": 1}},
         "rules": {"more": {"score": "x"}},
@@ -72,4 +76,5 @@ def coverage(kind, trials=500, rows=500, agents=20_000):
 
 if __name__ == "__main__":
     for kind in ("linear", "flexible", "positive", "count", "logistic", "ordered", "categorical"):
-        print(kind, *(f"{coverage(kind, agents=agents):.1%} with {agents} agents;" for agents in (500, 20_000)), flush=True)
+        for agents in (500, 20_000):
+            print(f"{kind}: {coverage(kind, agents=agents):.1%} with {agents} agents", flush=True)

@@ -30,8 +30,9 @@ def explain(scenario: Scenario, outcome: Outcome, row: Row) -> Iterator[str]:
         )
         if listed != other:
             yield (
-                f"A tie decides the verdict on {rule.name}: several actions cost the same for what they earn, and "
-                f"agents take the one listed first. In the reverse order the verdict is {other}, not {listed}."
+                f"A tie decides the verdict on {rule.name}: several actions cost the same for what they "
+                "earn, and agents take the one listed first. "
+                f"In the reverse order the verdict is {other}, not {listed}."
             )
 
 
@@ -50,7 +51,7 @@ def _why_nobody(scenario: Scenario, rule: Rule, row: Row) -> str:
     reward = f"a reward of {rule.reward.value:g}" if rule.reward.is_constant else "the reward"
     mend = "Set reward to what acceptance is worth, in the units of the costs"
     if rule.threshold is None:
-        return f"at {reward} for each unit of score, no action earns what it costs, or bounds rule it out. {mend}"
+        return f"at {reward} for each unit of score, no allowed action earns what it costs. {mend}"
     try:
         eager = respond(model, behaviour, replace(rule, reward=as_node(1e30)))
         moved, cost = model.pilot([where(eager.candidates, each, 0) for each in (eager.moved, eager.cost)])
