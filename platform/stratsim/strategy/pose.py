@@ -7,7 +7,7 @@ from functools import lru_cache
 import numpy as np
 
 from stratsim.causal.model import Model
-from stratsim.engine.algebra import leaves, slopes, substitute
+from stratsim.engine.algebra import leaves, never_negative, slopes, substitute
 from stratsim.engine.nodes import (
     INFINITY,
     ONE,
@@ -73,7 +73,7 @@ def _outlook(model: Model, behaviour: Behaviour) -> tuple[Problem, dict[Node, No
     if behaviour.weight_noise is not ZERO:
         seen = {old: _misjudged(old, new, behaviour.weight_noise) for old, new in seen.items()}
     problem = Problem(ZERO, None, ONE, list(actions.values()), behaviour.cost, model, behaviour.cap, limits)
-    if behaviour.cost.formula is not ZERO:
+    if not never_negative(behaviour.cost.formula):
         _require_no_subsidy(problem)
     return replace(problem, holds=holds, effort=behaviour.effort), seen
 
