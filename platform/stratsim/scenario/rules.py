@@ -11,7 +11,7 @@ import numpy as np
 
 from stratsim.causal.model import Model
 from stratsim.engine.algebra import names
-from stratsim.engine.nodes import NAN, call, equal, symbol
+from stratsim.engine.nodes import NAN, Node, call, equal, symbol
 from stratsim.engine.parser import Scope
 from stratsim.errors import InputError
 from stratsim.scenario.actions import Checks, price
@@ -172,6 +172,13 @@ class _Reader:
         self._require_visible(section, "threshold", names(threshold))
         if not threshold.is_constant:
             self.checks[section.key("threshold")] = equal(threshold, threshold)
+        elif threshold.value == math.inf:
+            raise InputError(f"{section.key('threshold')} must be finite; nobody can reach inf")
+        elif _is_sigmoid(draft.score) and threshold.value >= 1:
+            raise InputError(
+                f"{section.key('threshold')} must be below 1, not {threshold.value:g}: "
+                "the score is a probability that never reaches 1"
+            )
         return replace(draft, threshold=threshold)
 
     def _for_groups(
@@ -194,6 +201,12 @@ class _Reader:
                 f"{section.key(key)} is a share above 0 and at most 1, such as 0.4, not {share:g}"
             )
         return share
+
+
+def _is_sigmoid(score: Node | Fit) -> bool:
+    if isinstance(score, Fit):
+        return bool(score.kind == "logistic" and not score.log_odds)
+    return score.op == "sigmoid"
 
 
 def _source(section: Section) -> tuple[str, str]:
