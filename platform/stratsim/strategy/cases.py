@@ -1,7 +1,8 @@
 """Exact best responses to scores that are linear case by case: solve each case, and take the best.
 
 A case says which variables are held (under causal foresight), which amounts the stepped actions have that
-the score does not read linearly (such as a change of category), or which side of a maximum counts.
+the score does not read linearly (such as a change of category), which side of a maximum counts, or
+which piece of a score with kinks and jumps the agent ends on.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,7 +29,7 @@ from stratsim.engine.nodes import (
     where,
 )
 from stratsim.engine.program import Floats, Program
-from stratsim.strategy import plain
+from stratsim.strategy import pieces, plain
 from stratsim.strategy.actions import Action
 from stratsim.strategy.convex import solver as convex
 from stratsim.strategy.linear import linear_form
@@ -38,7 +39,7 @@ from stratsim.strategy.problem import Problem, Response
 from stratsim.strategy.spans import span
 
 NAME = "linear cases"
-MAX_CASES = 256
+MAX_CASES, MAX_PIECES = 256, 64
 
 _INLINE_CASES = 4
 _VALUES_AT_ONCE = 2**23
@@ -52,6 +53,7 @@ class _Case:
     settled: Mapping[str, Node] = field(default_factory=dict)
     allowed: Node = ONE
     required: frozenset[str] = frozenset()
+    edges: tuple[pieces.Edge, ...] = ()
 
 
 def solve(problem: Problem) -> Response | None:
@@ -63,8 +65,10 @@ def solve(problem: Problem) -> Response | None:
         if not case.problem.holds and linear_form(case.problem):
             linear.append(case)
             continue
-        parts = _by_holding(case) or _by_side(case) or _by_step(case)
-        if not parts or len(linear) + len(waiting) + len(parts) > MAX_CASES:
+        parts = _by_holding(case) or _by_side(case) or _by_step(case) or _by_piece(case)
+        if not parts or len(linear) + len(waiting) + len(parts) > (
+            MAX_PIECES if parts[0].edges else MAX_CASES
+        ):
             return None
         waiting += reversed(parts)
     options = [option for case in linear if (option := _solved(problem, case))]
@@ -147,7 +151,11 @@ def _by_step(case: _Case) -> list[_Case]:
     actions = [a for a in problem.actions if a.step and (amount(a.name) in read or shared & set(a.sets))]
     names = {action.name for action in actions}
     linked = [{node.value for node in leaves([limit.value], "amount")} for limit in problem.limits]
-    if not names or any(link & names and link - names for link in [*linked, problem.cost.coupled]):
+    if (
+        not names
+        or case.edges
+        or any(link & names and link - names for link in [*linked, problem.cost.coupled])
+    ):
         return []
     extents = [(span(a.first_step, problem.model)[0], span(a.last_step, problem.model)[1]) for a in actions]
     rows = combinations(replace(problem, actions=actions), extents, MAX_CASES)
@@ -162,13 +170,26 @@ def _settle(case: _Case, actions: Sequence[Action], multiples: Sequence[float]) 
     return _Case(rest, {**case.settled, **settled}, case.allowed * allowed, case.required)
 
 
+def _by_piece(case: _Case) -> list[_Case]:
+    found = [] if case.problem.holds else pieces.split(case.problem)
+    return [replace(case, problem=problem, edges=case.edges + edges) for problem, edges in found]
+
+
 def _solved(whole: Problem, case: _Case) -> tuple[dict[str, Node], Node] | None:
     """The case's best amounts for all of the actions, and who may take them."""
     problem = case.problem
     amounts = {**dict.fromkeys(whole.amounts, ZERO), **case.settled}
+    head_start = whole.reward * (problem.at_rest(problem.score) - whole.at_rest(whole.score))
     if whole.least_gain is not None:
-        head_start = whole.reward * (problem.at_rest(problem.score) - whole.at_rest(whole.score))
         problem = replace(problem, least_gain=whole.least_gain - head_start + whole.cost.of(amounts))
+    if case.edges:
+        to_beat = whole.staying_loss if whole.seeks_cheapest else head_start
+        found = pieces.solve(whole, pieces.Piece(problem, case.edges), amounts, case.required, to_beat)
+        return (
+            None
+            if found is None
+            else ({name: found.get(name, t) for name, t in amounts.items()}, case.allowed)
+        )
     if not problem.actions:
         return amounts, case.allowed
     simple = problem.threshold is not None and not case.required

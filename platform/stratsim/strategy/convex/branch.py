@@ -1,4 +1,7 @@
-"""Depth-first branch and bound, on whether each action is taken and between the steps of its amount."""
+"""Depth-first branch and bound, on whether each action is taken and between the steps of its amount.
+
+No limit has to hold at zero, and the target may be negative.
+"""
 
 import numpy as np
 

@@ -98,7 +98,7 @@ def relax(task: Task, space: Space, box: Floats) -> float:
     for _ in range(60):
         cost, marginal = _solve(task, space, box, target + allowance)
         excess = _loss(task, space, box, 0.0) - allowance
-        if cost == np.inf or excess <= 1e-13 * (target + allowance):
+        if cost == np.inf or excess <= 1e-13 * (abs(target) + allowance):
             return cost
         if marginal >= 1:
             break

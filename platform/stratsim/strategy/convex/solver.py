@@ -54,7 +54,7 @@ def solve(problem: Problem, required: Collection[str] = ()) -> Response | None:
 def _crossing(problem: Problem, line: Linear, body: Sequence[Node]) -> dict[str, Node]:
     """The cheapest way in. The first attempt allows amounts that reach the threshold exactly, as steps and
     bounds often do. Where the score's own rounding then rejects them, a second aims well beyond it."""
-    margin = line.margin + SAFETY * line.gap
+    margin = line.margin + SAFETY * abs(line.gap)
     first, found = _solved(
         problem, body, CROSS, _reachable(problem, line, line.gap - margin), 2 * margin, problem.wanting
     )
