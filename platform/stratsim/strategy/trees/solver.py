@@ -61,7 +61,14 @@ def solve(problem: Problem) -> Response | None:
         if problem.threshold is None
         else search.passing(problem.threshold, wanting)
     )
-    return Response.of(amounts, problem.cost, "trees", wanting, may_tie=_may_tie(problem, rows))
+    exact, may_tie = not _seeks_a_point(problem), _may_tie(problem, rows)
+    return Response.of(amounts, problem.cost, "trees", wanting, exact=exact, may_tie=may_tie)
+
+
+def _seeks_a_point(problem: Problem) -> bool:
+    """Whether a continuous amount could have to make two numbers equal, which round-off may not allow."""
+    read = leaves(leaves([problem.score], "eq"), "amount")
+    return any(amount(action.name) in read and not action.step for action in problem.actions)
 
 
 def _row(problem: Problem, limit: Limit) -> _Row | None:
