@@ -248,3 +248,28 @@ FINE = {name: {"min": 0, "max": 10, "step": step} for name, step in [("X", 0.1),
 def test_refusals(changes, message):
     with pytest.raises(InputError, match=message):
         play(agents=100, **changes)
+
+
+def test_round_off_does_not_move_an_indifferent_agent():
+    run = play(
+        cost={"linear": {"X": 1, "Z": 1}}, rules=rule("-abs(X)"), response={"solver": "search"}, agents=200
+    )
+    assert run.summary["moved"] == 0
+
+
+def test_a_score_that_overflows_far_away_is_refused_only_if_it_outpays_the_cost():
+    softplus = {"actions": {"X": {}}, "rules": rule("log(1 + exp(X))"), "agents": 50}
+    rows = play(cost={"quadratic": {"X": 1}}, **softplus).rows
+    assert np.allclose(rows.X_amount, 1 / (1 + np.exp(-rows.X - rows.X_amount)), atol=1e-3)
+    with pytest.raises(InputError, match=r"no best response exists.* action X "):
+        play(cost={"linear": {"X": 0.5}}, **softplus)
+
+
+@pytest.mark.parametrize("score, threshold", [("sigmoid(X)", 1), ("sigmoid(X)", 50), ("X", float("inf"))])
+def test_a_threshold_beyond_every_score_is_refused(score, threshold):
+    with pytest.raises(InputError, match=r"rules\.r\.threshold must be"):
+        play(rules=rule(score, threshold))
+
+
+def test_aiming_for_one_exact_value_is_not_called_exact():
+    assert not play(rules=rule("X == 1", 1), agents=20).summary["exact"]

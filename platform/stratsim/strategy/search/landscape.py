@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from stratsim.engine.distributions import logit
-from stratsim.engine.nodes import INFINITY, TRUTHS, Node, clip, where
+from stratsim.engine.nodes import INFINITY, TRUTHS, ZERO, Node, clip, where
 from stratsim.engine.program import Floats, Integers, Program
 from stratsim.strategy.actions import Action
 from stratsim.strategy.lean import lean, lean_kernel
@@ -24,7 +24,7 @@ MIN, MAX, UNIT, AFFORDABLE, REACH_DOWN, REACH_UP, SIDE, PRICE = ROOM = range(8)
 SIDE, and the PRICE of going that far."""
 
 _POINTS_AT_ONCE, _OPAQUE_POINTS_AT_ONCE = 2**16, 2**20
-_TOKEN_PRICE = 1e-12
+_TOKEN_PRICE, _FEIGNED = 1e-12, 1e-13
 _OVERSPEND = 4
 _JUMPS = TRUTHS | {"floor", "round", "mod", "lookup", "call"}
 _KINKS = _JUMPS | {"abs", "min", "max"}
@@ -69,6 +69,8 @@ class Landscape:
         self.problem = problem = _with_token_prices(problem)
         amounts = problem.amounts
         loss = problem.loss(amounts)
+        if not problem.seeks_cheapest:  # an overflow says nothing about the score's real value
+            loss = where(loss > -INFINITY, loss, INFINITY)
         for action in problem.actions:
             loss = where(action.allows(amounts[action.name]), loss, INFINITY) if action.step else loss
         slacks = [
@@ -80,7 +82,7 @@ class Landscape:
         values, context = localise([loss, problem.cost.of(amounts), _level(problem), *slacks])
         self.rows, self._program, self._context = len(values), Program(values), list(context)
         room = [node for action in problem.actions for node in _room(problem, action)]
-        self.columns = [problem.staying_loss, *room, *context.values()]
+        self.columns = [problem.staying_loss - _round_off(problem), *room, *context.values()]
 
     def survey(self, columns: Sequence[Floats]) -> "Survey":
         problem, count = self.problem, len(columns[0])
@@ -142,6 +144,11 @@ def _with_token_prices(problem: Problem) -> Problem:
     free = [action for action in problem.actions if action.name not in priced and problem.seeks_cheapest]
     tokens = {action.name: _TOKEN_PRICE / problem.unit(action) for action in free}
     return replace(problem, cost=replace(cost, linear={**cost.linear, **tokens}))
+
+
+def _round_off(problem: Problem) -> Node:
+    """The gain that the score's rounding could feign, and for which an indifferent agent must not move."""
+    return ZERO if problem.seeks_cheapest else _FEIGNED * problem.reward * abs(problem.at_rest(problem.score))
 
 
 def _room(problem: Problem, action: Action) -> list[Node]:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from stratsim.engine.nodes import ZERO, call, outputs, where
 from stratsim.engine.program import Floats
@@ -18,7 +19,7 @@ from stratsim.strategy.problem import TIE, Problem, Response
 from stratsim.strategy.refusals import unbounded
 from stratsim.strategy.search.descend import descend
 from stratsim.strategy.search.explore import FAR, explore, measure
-from stratsim.strategy.search.landscape import MAX, MIN, UNIT, Landscape, Survey
+from stratsim.strategy.search.landscape import LEVEL, MAX, MIN, UNIT, Ground, Landscape, Points, Survey
 from stratsim.strategy.search.neighbours import Starts, allowed, discrete, distinct, neighbours, tidy
 from stratsim.strategy.search.polish import polish
 from stratsim.strategy.search.walkers import (
@@ -73,7 +74,7 @@ class _Search:
             measure(survey)
             self._require_bounded(survey)
             (self._search_briefly if easy else self._search_fully)(survey)
-            self._require_bounded(survey)
+            self._require_summit(survey)
             tidy(survey)
             grounds.append(survey.ground[1:3])
         best, loss = zip(*grounds, strict=True)
@@ -153,8 +154,25 @@ class _Search:
     def _require_bounded(self, survey: Survey) -> None:
         ground = survey.ground
         if not ground.cheapest:
-            limit = np.where(ground.best > 0, ground.room[:, :, MAX], ground.room[:, :, MIN])
-            far = (abs(ground.best) > FAR / 10 * ground.room[:, :, UNIT]) | np.isneginf(ground.loss)[:, None]
-            runaway = (far & np.isinf(limit) & (ground.best != 0)).any(axis=0)
-            if runaway.any():
-                raise unbounded(self._names[int(runaway.argmax())])
+            far = abs(ground.best) > FAR / 10 * ground.room[:, :, UNIT]
+            self._refuse_open(ground, far)
+
+    def _require_summit(self, survey: Survey) -> None:
+        """Double each answer for as long as that pays. One that ends in an overflow has no maximum."""
+        ground = survey.ground
+        agents = np.flatnonzero(ground.best.any(axis=1) & (not ground.cheapest))
+        while len(agents):
+            before, further = ground.loss[agents], allowed(ground, agents, 2 * ground.best[agents])
+            points = Points(np.ascontiguousarray(further.T), agents, np.array([0, len(agents)]))
+            overflown = np.zeros_like(ground.best, dtype=bool)
+            overflown[agents] = np.isposinf(survey.values(points)[LEVEL])[:, None]
+            self._refuse_open(ground, overflown)
+            self._require_bounded(survey)
+            agents = agents[ground.loss[agents] < before]
+
+    def _refuse_open(self, ground: Ground, suspects: NDArray[np.bool_]) -> None:
+        """Refuse the largest of the suspect amounts (agents, actions) that no bound stops."""
+        limit = np.where(ground.best > 0, ground.room[:, :, MAX], ground.room[:, :, MIN])
+        sizes = np.where(suspects & np.isinf(limit), abs(ground.best) / ground.room[:, :, UNIT], 0)
+        if sizes.any():
+            raise unbounded(self._names[int(sizes.max(axis=0).argmax())])
