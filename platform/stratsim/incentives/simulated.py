@@ -6,6 +6,7 @@ from typing import Any
 
 from stratsim.causal.model import SEPARATE_AGENTS, Model
 from stratsim.engine.algebra import Rewriter, names
+from stratsim.engine.collector import collector_paused
 from stratsim.engine.nodes import ZERO, Node, symbol, where
 from stratsim.engine.program import Floats
 from stratsim.errors import InputError, unknown
@@ -37,6 +38,7 @@ class SimulatedWorld:
         self.__require(names)
         return dict(zip(names, self.__census.evaluate([*map(symbol, names)], agents), strict=True))
 
+    @collector_paused()
     def publish(self, policy: Policy, agents: range, *, paired: bool, show: Sequence[str] = ()) -> Report:
         rule, behaviour = policy.rule, policy.behaviour
         read = [name.removesuffix(FROZEN) for name in names(rule.score)]
