@@ -1,10 +1,12 @@
 """Selections, sums, cells, lookups and Python calls."""
 
+import gc
 import random
 
 import numpy as np
 import pytest
 
+from stratsim.engine.collector import collector_paused
 from stratsim.engine.nodes import AGENT, ONE, as_node, call, lookup, outputs, symbol, where
 from stratsim.engine.program import Binned, Column, Program, Sum, evaluate
 from stratsim.errors import InputError
@@ -88,3 +90,9 @@ def test_random_programs_equal_numpy(seed):
         output = Program(requests).run(len(x), inputs={X: x, symbol("y"): y})
         np.testing.assert_array_equal(output.columns, columns)
         np.testing.assert_allclose(output.sums[0, :, 0], sums, atol=1e-8)
+
+
+def test_the_collector_runs_again_after_a_failure():
+    with pytest.raises(ZeroDivisionError), collector_paused():
+        1 / gc.isenabled()
+    assert gc.isenabled()

@@ -10,7 +10,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, with IEEE arithmetic, and keep the machine code on disk where that is possible."""
+    """Compile on first use, with IEEE arithmetic, and keep the machine code on disk where possible."""
     try:
         return cast(Function, numba.njit(cache=True, error_model="numpy", nogil=True)(function))
     except RuntimeError:  # Numba found no folder that it may write to

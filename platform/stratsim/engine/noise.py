@@ -28,7 +28,7 @@ class Noise(NamedTuple):
 
 
 def realise(noise: Noise, seed: int, round_: int = 0) -> Node:
-    """The term's value: a pure function of the seed, the variable's name, the term, the round and the agent."""
+    """The term's value: a pure function of the seed, the variable's name, term, round and agent."""
     words = (int(seed), noise.variable, noise.term, int(round_))
     if noise.law == "uniform":
         return _uniform(words)
