@@ -84,21 +84,19 @@ def in_process(spec, **options):
         return stratsim.run(spec, out=out, workers=0, progress=False, **{"keep": 0, **options}).summary
 
 
-def two_workers(rng):
-    """As many rules as make 10^10 agents take one worker a minute or two."""
-    seconds, _ = timed(partial(in_process, scenario(rng, 1), agents=10**8), 1)
-    more, _ = timed(partial(in_process, scenario(rng, 9), agents=10**8), 1)
-    rules = int(np.clip(1 + 8 * (0.9 - seconds) / max(more - seconds, 0.01), 1, 32))
-    spec, size = scenario(rng, rules), f"10^10 agents, {rules} rules"
-    one, two = (watched(spec, agents=10**10, workers=workers) for workers in (1, 2))
+def two_workers(rng, power=10):
+    """One rule, which keeps one worker busy for a minute or more."""
+    spec, agents, size = scenario(rng, 1), 10**power, f"10^{power} agents, 1 rule"
+    one, two = (watched(spec, agents=agents, workers=workers) for workers in (1, 2))
     assert one.summary.equals(two.summary)
-    note = f"{two.memory}; two unrelated processes reach {_machines_limit(spec):.2f}x on this machine"
+    limit = _machines_limit(spec, agents // 25)
+    note = f"{two.memory}; two unrelated processes reach {limit:.2f}x on this machine"
     yield Row("Two workers", "Python", size, two.seconds, "one worker", one.seconds, note)
 
 
-def _machines_limit(spec):
+def _machines_limit(spec, agents):
     """Two cores may be two threads of one, which no scheduler can make twice as fast."""
-    alone = partial(watched, spec, agents=3 * 10**8, workers=0)
+    alone = partial(watched, spec, agents=agents, workers=0)
     with ThreadPoolExecutor(2) as threads:
         together = [threads.submit(alone) for _ in range(2)]
     return 2 * alone().seconds / max(each.result().seconds for each in together)
@@ -106,11 +104,11 @@ def _machines_limit(spec):
 
 def tenfold(rng):
     """Ten times the work, beside ten runs of the smaller size, with start-up taken off both."""
-    few, prices = scenario(rng, 3), lambda count: {"price": np.linspace(1, 3, count).tolist()}
+    few, prices = scenario(rng, 1), lambda count: {"price": np.linspace(1, 3, count).tolist()}
     start = watched(few, agents=10, workers=0).seconds
     for what, small, large in [
         ("10^9 agents", (few, {"agents": 10**8}), (few, {"agents": 10**9})),
-        ("320 rules", *((scenario(rng, rules), {"agents": 10**7}) for rules in (32, 320))),
+        ("320 rules", *((scenario(rng, rules), {"agents": 4 * 10**6}) for rules in (32, 320))),
         (
             "10,000 points",
             *((few, {"agents": 1000, "keep": 100, "sweep": prices(n)}) for n in (1000, 10_000)),
