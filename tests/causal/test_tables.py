@@ -208,3 +208,9 @@ def test_a_fractional_code_marks_a_gap(code, kind):
     cells = pa.table({"x": np.array([1, code, 2], kind)})
     table, _ = read_table(cells, {"x": Request("x", missing=(code,))}, Layout())
     assert table["x"].known.tolist() == [True, False, True]
+
+
+@pytest.mark.parametrize("odd", [["not stated"] * 200, ["\u2212" + str(k) for k in range(200)]])
+def test_numbers_do_not_become_categories_when_odd_cells_outnumber_them(odd):
+    with pytest.raises(InputError, match="holds numbers, but also"):
+        column([*odd, *map(str, range(100))])

@@ -21,7 +21,8 @@ Cell = str | float
 NOT_A_NUMBER = r"^(?i)(na|n/a|#n/a|nan|null|none|<na>)$"
 NUMBER = r"^[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?$"
 POINT_NUMBER = NUMBER.replace(",", "")
-DECORATED_NUMBER = r"^[+-]?[$€£¥]? ?[+-]?\d[\d.,'\x{a0}\x{202f} ]*(%|[$€£¥]|\s\pL{1,5})?$"
+NUMBERS_TO_A_WORD = 20
+DECORATED_NUMBER = r"^[+\x{2212}-]?[$€£¥]? ?[+-]?\d[\d.,'\x{a0}\x{202f} ]*(%|[$€£¥]|\s\pL{1,5})?$"
 MAYBE_THOUSANDS = r"^[+-]?[1-9]\d{0,2},\d{3}$"
 # Pairs of words in which the second plainly means 1.
 NO_AND_YES = [("no", "yes"), ("n", "y"), ("false", "true"), ("bad", "good"), ("fail", "pass")]
@@ -123,7 +124,10 @@ class _Reader:
         return self._as_label(column) if request.label else column
 
     def _is_words(self) -> bool:
-        """Whether most cells that hold something are words. The odd word among numbers is a mistake."""
+        """Whether most cells that hold something are words.
+
+        The odd word among numbers is a mistake, and so is "unknown", however often, among many different ones.
+        """
         numbers = words = 0
         for piece in self.pieces:
             if isinstance(piece, np.ndarray):
@@ -132,6 +136,8 @@ class _Reader:
             counts = np.bincount(piece.indices.drop_null().to_numpy(), minlength=len(piece.dictionary))
             numeric = _matches(piece.dictionary, f"{NUMBER}|{DECORATED_NUMBER}")
             worded = _matches(piece.dictionary, r"[\pL\pN]") & ~_matches(piece.dictionary, NOT_A_NUMBER)
+            if numeric.sum() > NUMBERS_TO_A_WORD * max((worded & ~numeric).sum(), 1):
+                return False
             numbers += counts[numeric].sum()
             words += counts[worded & ~numeric].sum()
         return bool(words > numbers)
