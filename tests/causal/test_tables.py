@@ -214,3 +214,10 @@ def test_a_fractional_code_marks_a_gap(code, kind):
 def test_numbers_do_not_become_categories_when_odd_cells_outnumber_them(odd):
     with pytest.raises(InputError, match="holds numbers, but also"):
         column([*odd, *map(str, range(100))])
+
+
+def test_rows_between_stray_quotes_are_not_lost(tmp_path):
+    lines = [HEADER, *[LINES[0]] * 60]
+    broken = "\n".join([*lines, *[LINES[0].replace("K", '"K')] * 2, *lines[1:]])
+    with pytest.raises(InputError, match="runs over whole rows"):
+        read_table(saved(tmp_path, broken), REQUESTS, Layout())

@@ -133,6 +133,7 @@ def _grid_cells(grid: Iterator[list[pa.Array]], wanted: Sequence[Heading], layou
     width = max((place for place, name in enumerate(names, 1) if name), default=0)
     for columns in chain([[column[start:] for column in first]], grid):
         filled = _whole_rows(columns, width)
+        _require_closed_quotes(columns, width)
         for heading, place in places.items():
             yield heading, columns[place] if filled.all() else columns[place].filter(filled)
 
@@ -184,6 +185,15 @@ def _whole_rows(columns: list[pa.Array], width: int) -> Mask:
             "mend or remove it, quote cells that hold the separator, or set separator in [data]"
         )
     return used
+
+
+def _require_closed_quotes(columns: list[pa.Array], width: int) -> None:
+    """Two stray quotes make one cell of the lines between them, with a row's separators for each line."""
+    for cells in columns if width > 3 else ():  # in a narrower table, an address could look the same
+        if (text := cells.buffers()[2]) and b"\n" in text.to_pybytes():
+            for cell in cells.filter(pc.match_substring(cells, "\n")).to_pylist():
+                if cell.count("\n") * (width - 1) in map(cell.count, ",;\t|"):
+                    raise InputError(f"the cell {cell[:80]!r} runs over whole rows; close its opening quote")
 
 
 def _holds_text(cells: pa.Array) -> Mask:
