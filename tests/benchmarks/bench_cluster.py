@@ -153,7 +153,7 @@ def sweeps(rng):
 
 
 def stored_rows(rng):
-    spec, agents, ours, theirs = scenario(rng, 3), 5 * 10**6, [], []
+    spec, agents, ours, theirs = scenario(rng, 3), 3 * 10**6, [], []
     for _ in range(3):
         with tempfile.TemporaryDirectory() as out, tempfile.TemporaryDirectory() as copy:
             seconds, results = timed(
