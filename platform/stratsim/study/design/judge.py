@@ -1,9 +1,7 @@
 """Judges batches of candidate rules, all on the same agents."""
 
-import gc
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import groupby
@@ -13,6 +11,7 @@ import numpy as np
 from stratsim.causal.model import Model, Variable
 from stratsim.cluster.pool import Pool
 from stratsim.engine.algebra import names
+from stratsim.engine.collector import collector_paused
 from stratsim.engine.nodes import ZERO, amount, apply
 from stratsim.engine.program import Column, Floats
 from stratsim.errors import InputError
@@ -66,7 +65,7 @@ class Judge:
         return [trial for k in range(len(units)) for trial in done[k]]
 
     def __call__(self, points: Floats) -> list[Trial]:
-        with _collector_paused():
+        with collector_paused():
             return self._judge(points)
 
     def _judge(self, points: Floats) -> list[Trial]:
@@ -122,19 +121,6 @@ class Judge:
             any(rows[0]["moved"] for rows in by_world),
             tuple(int(np.sign(by_world[0][0][f"{name}_amount"])) for name in pivotal),
         )
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A batch builds expressions by the ten thousand, and all die with it. Left running, the cycle collector
-    would take them for long-lived and spend more time on them than the batch itself takes."""
-    was_running = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_running:
-            gc.enable()
 
 
 def correlations(scenario: Scenario, rules: Sequence[Rule], agents: range) -> list[float]:
