@@ -273,3 +273,14 @@ def test_a_threshold_beyond_every_score_is_refused(score, threshold):
 
 def test_aiming_for_one_exact_value_is_not_called_exact():
     assert not play(rules=rule("X == 1", 1), agents=20).summary["exact"]
+
+
+def test_the_search_finds_a_rise_that_takes_two_actions():
+    score = "3*exp(-(X - 2)**2 - (Z - 1)**2)"
+    rows = play(cost={"linear": {"X": 0.4, "Z": 0.6}}, rules=rule(score), agents=200).rows
+    x, z = rows.X.to_numpy(), rows.Z.to_numpy()
+
+    def utility(a, b):
+        return 3 * np.exp(-((x + a - 2) ** 2) - (z + b - 1) ** 2) - 0.4 * abs(a) - 0.6 * abs(b)
+
+    assert np.mean(utility(rows.X_amount, rows.Z_amount) >= utility(2 - x, 1 - z)) > 0.97

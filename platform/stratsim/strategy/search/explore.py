@@ -34,8 +34,8 @@ from stratsim.strategy.search.landscape import (
 FAR = 1e9
 """How many typical amounts away the last rung is. An agent who wants to go that far has no best response."""
 
-_RUNGS = (1 / 16, 1 / 4, 1.0, 4.0, 16.0, 256.0, 1e5, FAR)
-_USUAL_REACH = 16.0
+_RUNGS = (1 / 16, 1 / 4, 1.0, 2.0, 4.0, 16.0, 256.0, 1e5, FAR)
+_USUAL_REACH, _WIDE_REACH, _SPECK = 16.0, 3.5, 1e-6
 _VALUES_AT_ONCE, _OPAQUE_VALUES_AT_ONCE = 2**19, 2**23
 
 
@@ -55,6 +55,9 @@ def explore(survey: Survey, breadth: int, starts: int) -> Floats:
     agents, n = ground.best.shape
     scatter, found = _scatter(n, ground.cap, breadth, ground.cheapest), np.full((agents, starts, n), np.nan)
     on_axes = int(np.sum(np.count_nonzero(scatter, axis=1) == 1))
+    if survey.landscape.problem.holds and ground.cap > 1:  # one action, and a speck of the others to hold
+        axes = scatter[np.count_nonzero(scatter, axis=1) == 1]
+        scatter = np.vstack([scatter, np.where(axes == 0, _SPECK, axes)])
     for part in _parts(survey, agents, len(scatter)):
         cloud = points_for(part.stop - part.start, len(scatter) + 2, n)
         _cloud(ground, part.start, scatter, on_axes, cloud, np.zeros(n))
@@ -64,6 +67,15 @@ def explore(survey: Survey, breadth: int, starts: int) -> Floats:
             values = survey.values(cloud)
         _choose(ground, part.start, cloud, values, found, np.empty(len(scatter) + 2))
     return found
+
+
+def widened(survey: Survey) -> Survey:
+    """The same agents and best points, with a reach of a few typical amounts whatever the ladders showed:
+    a rise that takes several actions, or lies between two rungs, does not show on them."""
+    room = survey.ground.room.copy()
+    for reach, bound in [(REACH_UP, room[:, :, MAX]), (REACH_DOWN, -room[:, :, MIN])]:
+        room[:, :, reach] = np.minimum(_WIDE_REACH * room[:, :, UNIT], 2 * bound).clip(min=0)
+    return survey._replace(ground=survey.ground._replace(room=room))
 
 
 def _parts(survey: Survey, agents: int, points: int) -> list[slice]:

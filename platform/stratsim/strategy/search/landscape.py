@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from stratsim.engine.distributions import logit
-from stratsim.engine.nodes import INFINITY, TRUTHS, ZERO, Node, clip, where
+from stratsim.engine.nodes import INFINITY, TRUTHS, ZERO, Node, clip, nonzero, where
 from stratsim.engine.program import Floats, Integers, Program
 from stratsim.strategy.actions import Action
 from stratsim.strategy.lean import lean, lean_kernel
 from stratsim.strategy.local import localise, parts_of
-from stratsim.strategy.problem import Problem
+from stratsim.strategy.problem import LEAST_AMOUNT, Problem
 
 LOSS, COST, LEVEL = range(3)
 """The rows of a point's values; the slack of each limit follows. LOSS is `Problem.loss`, and alone decides
@@ -73,6 +73,9 @@ class Landscape:
             loss = where(loss > -INFINITY, loss, INFINITY)
         for action in problem.actions:
             loss = where(action.allows(amounts[action.name]), loss, INFINITY) if action.step else loss
+        self._holding = {name for parts in problem.holds.values() for name in parts}
+        for t in (amounts[name] for name in amounts if name in self._holding):
+            loss = where(nonzero(t) * (abs(t) < LEAST_AMOUNT), INFINITY, loss)
         slacks = [
             sign * (limit.value - end)
             for limit in problem.limits
@@ -89,9 +92,9 @@ class Landscape:
         n, known = len(problem.actions), 1 + 4 * len(problem.actions)
         room = np.zeros((count, n, len(ROOM)))
         room[:, :, :4] = np.array(columns[1:known]).T.reshape(count, n, 4)
-        holding = {name for parts in problem.holds.values() for name in parts}
         switch = [
-            a.name in problem.cost.fixed or a.name in holding or bool(problem.cap) for a in problem.actions
+            a.name in problem.cost.fixed or a.name in self._holding or bool(problem.cap)
+            for a in problem.actions
         ]
         ground = Ground(
             room,

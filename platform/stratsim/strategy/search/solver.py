@@ -18,7 +18,7 @@ from stratsim.strategy.local import parts_of
 from stratsim.strategy.problem import TIE, Problem, Response
 from stratsim.strategy.refusals import unbounded
 from stratsim.strategy.search.descend import descend
-from stratsim.strategy.search.explore import FAR, explore, measure
+from stratsim.strategy.search.explore import FAR, explore, measure, widened
 from stratsim.strategy.search.landscape import LEVEL, MAX, MIN, UNIT, Ground, Landscape, Points, Survey
 from stratsim.strategy.search.neighbours import Starts, allowed, discrete, distinct, neighbours, tidy
 from stratsim.strategy.search.polish import polish
@@ -49,6 +49,12 @@ def solve(problem: Problem) -> Response:
         pays = problem.cost.of(amounts) < problem.reward * (1 - TIE)
         amounts = {name: where(pays, value, 0) for name, value in amounts.items()}
     return Response.of(amounts, problem.cost, NAME, problem.wanting, exact=False, may_tie=problem.can_tie)
+
+
+def _listed(found: Floats) -> Starts:
+    """Starts of shape (agents, starts, actions), without those that are NaN."""
+    agents, slots = np.nonzero(~np.isnan(found[:, :, 0]))
+    return np.ascontiguousarray(agents), found[agents, slots]
 
 
 class _Search:
@@ -112,10 +118,11 @@ class _Search:
 
     def _search_fully(self, survey: Survey) -> None:
         ground = survey.ground
+        if not ground.cheapest:
+            wide = widened(survey)
+            self._walk(wide, _listed(explore(wide, 3 * self._breadth, self._starts)), thorough=False)
         found = explore(survey, self._breadth, self._starts)
-        found = np.concatenate([found, np.zeros_like(found[:, :1])], axis=1)
-        agents, slots = np.nonzero(~np.isnan(found[:, :, 0]))
-        starts = np.ascontiguousarray(agents), found[agents, slots]
+        starts = _listed(np.concatenate([found, np.zeros_like(found[:, :1])], axis=1))
         if ground.step.any():
             ends = self._walk(survey, starts, relaxed=True)
             rounded = [
