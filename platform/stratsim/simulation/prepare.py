@@ -66,6 +66,8 @@ class Preparer:
         if not isinstance(draft.score, Fit):
             if draft.imported and self._data is None:
                 self._audit(draft.name, draft.score, draft.imported)
+            elif self._data is None:
+                self._note_upside_down(draft.name, draft.score)
             return Rule(draft.name, draft.score, draft.threshold, draft.reward, draft.text)
         from stratsim.strategy.models.training import train
 
@@ -78,6 +80,19 @@ class Preparer:
     def _note_opaque(self, name: str, part: str | None) -> None:
         if part:
             self.notes.append(f"The model of {name} is called as a black box, because of {part}.")
+
+    def _note_upside_down(self, name: str, score: Node) -> None:
+        """A Python function may wrap a model of the bad outcome, and has no `favours` to say so."""
+        if all(isinstance(called.value, Ensemble) for called in leaves([score], "call")):
+            return
+        values = self._model.pilot([score, self._label.node])
+        agreement = self._label.sign * _rank_correlation(*values)
+        if agreement < -4 / math.sqrt(values.shape[1]):
+            self.notes.append(
+                f"The score of {name} is higher for agents whose {self._label.name} is worse (rank "
+                f"correlation {agreement:.2f}). Higher scores are favoured, so if it predicts the bad "
+                "outcome, negate it."
+            )
 
     def _audit(self, name: str, score: Node, imported: Imported) -> None:
         """Refuse a model whose score falls as the label gets better, unless the user chose its direction."""
