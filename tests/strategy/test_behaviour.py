@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import stratsim
 from stratsim import InputError
 from tests.simulation.play import CHAIN, play
 
@@ -284,3 +285,25 @@ def test_the_search_finds_a_rise_that_takes_two_actions():
         return 3 * np.exp(-((x + a - 2) ** 2) - (z + b - 1) ** 2) - 0.4 * abs(a) - 0.6 * abs(b)
 
     assert np.mean(utility(rows.X_amount, rows.Z_amount) >= utility(2 - x, 1 - z)) > 0.97
+
+
+def test_a_free_action_that_raises_a_probability_without_end_is_refused():
+    with pytest.raises(InputError, match=r"no best response exists.* action X "):
+        play(cost={"quadratic": {"Z": 1}}, rules=rule("sigmoid(X + Z)"))
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_function_that_scores_the_bad_outcome_is_pointed_out(sign):
+    scenario = stratsim.build(CHAIN | {"rules": rule(lambda X: sign * X, 1)})
+    scenario.prepared("r")
+    assert any("negate it" in note for note in scenario.preparer.notes) == (sign < 0)
+
+
+def test_burden_and_recourse_under_steps_follow_from_the_gap(tmp_path):
+    spec = CHAIN | {"actions": {"X": {"min": 0, "max": 1}}, "cost": {"linear": {"X": 3}}, "agents": 500}
+    spec |= {"rules": rule("X >= 0.5", 1), "audit": {"qualified": "1"}}
+    (summary,) = stratsim.run(spec, out=tmp_path / "run", workers=0).summary.itertuples()
+    gaps = (0.5 - play(spec).rows.X).clip(lower=0)
+    assert summary.solver == "trees"
+    assert summary.no_recourse == pytest.approx(np.mean(gaps > 1))
+    assert summary.burden == pytest.approx(3 * gaps[gaps <= 1].mean())

@@ -35,7 +35,7 @@ FAR = 1e9
 """How many typical amounts away the last rung is. An agent who wants to go that far has no best response."""
 
 _RUNGS = (1 / 16, 1 / 4, 1.0, 2.0, 4.0, 16.0, 256.0, 1e5, FAR)
-_USUAL_REACH, _WIDE_REACH, _SPECK = 16.0, 3.5, 1e-6
+_USUAL_REACH, _SPECK = 16.0, 1e-6
 _VALUES_AT_ONCE, _OPAQUE_VALUES_AT_ONCE = 2**19, 2**23
 
 
@@ -69,12 +69,12 @@ def explore(survey: Survey, breadth: int, starts: int) -> Floats:
     return found
 
 
-def widened(survey: Survey) -> Survey:
-    """The same agents and best points, with a reach of a few typical amounts whatever the ladders showed:
+def widened(survey: Survey, units: float) -> Survey:
+    """The same agents and best points, with a reach of so many typical amounts whatever the ladders showed:
     a rise that takes several actions, or lies between two rungs, does not show on them."""
     room = survey.ground.room.copy()
     for reach, bound in [(REACH_UP, room[:, :, MAX]), (REACH_DOWN, -room[:, :, MIN])]:
-        room[:, :, reach] = np.minimum(_WIDE_REACH * room[:, :, UNIT], 2 * bound).clip(min=0)
+        room[:, :, reach] = np.minimum(units * room[:, :, UNIT], 2 * bound).clip(min=0)
     return survey._replace(ground=survey.ground._replace(room=room))
 
 

@@ -12,7 +12,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from stratsim.engine.nodes import ZERO, call, outputs, where
+from stratsim.engine.algebra import slopes
+from stratsim.engine.nodes import INFINITY, ZERO, amount, call, outputs, where
 from stratsim.engine.program import Floats
 from stratsim.strategy.local import parts_of
 from stratsim.strategy.problem import TIE, Problem, Response
@@ -36,12 +37,14 @@ NAME = "search"
 
 _VALUES_AT_ONCE = 2**23
 _DISCRETE_ROUNDS = 12
+_WIDE_REACHES = (3.0, 6.0)
 _FIRST_TRIAL, _LEAST_TRIAL = 48, 100
 
 
 def solve(problem: Problem) -> Response:
     if not problem.actions or problem.cap == 0:
         return Response.of(dict.fromkeys(problem.amounts, ZERO), problem.cost, NAME, ZERO)
+    _require_attainable(problem)
     search = _Search(problem)
     found = outputs(call(search, search.landscape.columns, problem.wanting), len(problem.actions))
     amounts = dict(zip(problem.amounts, found, strict=True))
@@ -49,6 +52,19 @@ def solve(problem: Problem) -> Response:
         pays = problem.cost.of(amounts) < problem.reward * (1 - TIE)
         amounts = {name: where(pays, value, 0) for name, value in amounts.items()}
     return Response.of(amounts, problem.cost, NAME, problem.wanting, exact=False, may_tie=problem.can_tie)
+
+
+def _require_attainable(problem: Problem) -> None:
+    """A probability keeps rising towards 1, so an action that raises it for free has no best amount."""
+    score, cost = problem.score, problem.cost
+    if problem.threshold is None and score.op in ("sigmoid", "tanh") and not problem.limits:
+        found = slopes(score.args[0], set(problem.amounts.values())) or {}
+        for action in problem.actions:
+            slope = found.get(amount(action.name), ZERO)
+            is_free = action.name not in {*cost.linear, *cost.quadratic, *cost.coupled}
+            helps = slope.is_constant and slope is not ZERO
+            if is_free and helps and (action.high if slope.value > 0 else -action.low) is INFINITY:
+                raise unbounded(action.name)
 
 
 def _listed(found: Floats) -> Starts:
@@ -118,9 +134,9 @@ class _Search:
 
     def _search_fully(self, survey: Survey) -> None:
         ground = survey.ground
-        if not ground.cheapest:
-            wide = widened(survey)
-            self._walk(wide, _listed(explore(wide, 3 * self._breadth, self._starts)), thorough=False)
+        for reach in _WIDE_REACHES if survey.landscape.problem.threshold is None else ():
+            wide = widened(survey, reach)
+            self._walk(wide, _listed(explore(wide, 3 * self._breadth, self._starts - 1)), thorough=False)
         found = explore(survey, self._breadth, self._starts)
         starts = _listed(np.concatenate([found, np.zeros_like(found[:, :1])], axis=1))
         if ground.step.any():
