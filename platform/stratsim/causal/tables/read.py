@@ -146,7 +146,7 @@ class _Reader:
         values = np.concatenate([self._piece_numbers(piece) for piece in self.pieces])
         if codes := [float(code) for code in self.request.missing if re.match(POINT_NUMBER, spell(code))]:
             # A float32 column holds a code such as -99.9 as a slightly different number.
-            rounded = [np.float32(code) for code in codes if not code.is_integer()]
+            rounded = [float(np.float32(code)) for code in codes if not code.is_integer()]
             values[np.isin(values, [*codes, *rounded])] = np.nan
         if self.request.valid:
             low, high = self.request.valid
