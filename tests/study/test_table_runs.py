@@ -1,6 +1,7 @@
 """Whole runs on a table: the population, the honest interval, and bad input."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -167,3 +168,9 @@ def test_a_parent_that_is_only_a_column_is_explained(frame):
 def test_rows_that_are_no_agents_are_pointed_out(frame):
     assert "first 50 of the 400 rows" in run(linear(frame), agents=50).notes[-1]
     assert not run(linear(frame)).notes
+
+
+def test_the_report_names_a_mechanism_that_was_chosen_for_the_user(frame):
+    results = run(linear(frame, label="visits", variables={"x": {}, "visits": {"parents": ["x"]}}))
+    assert results.manifest["mechanisms"] == {"visits": "count"}
+    assert "fitted as" in Path(results.report()).read_text(encoding="utf-8")

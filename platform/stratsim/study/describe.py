@@ -26,12 +26,14 @@ def versions() -> dict[str, str]:
 
 def describe(scenario: Scenario) -> dict[str, Any]:
     model, label = scenario.model, scenario.target
+    fitted = model.table.source if model.table else None
     return {
         "name": scenario.name,
         "versions": versions(),
         "seed": scenario.seed,
         "agents": scenario.agents,
         "table_rows": model.table.rows if model.table else None,
+        "mechanisms": {name: fitted.kind(name) for name in fitted.mechanisms} if fitted else {},
         "label": label.name,
         "prefer": "higher" if label.sign > 0 else "lower",
         "binary_label": label.is_binary,

@@ -46,10 +46,9 @@ class Contradiction(NamedTuple):
 def held_out_fits(fitted: TableModel, variables: Sequence[str]) -> Iterator[Fit]:
     for name in variables:
         mechanism = fitted.mechanisms[name]
-        kind = type(mechanism).__name__.lower() + ", flexible" * fitted.recipes[name].flexible
         curved = design(fitted.parents(name), flexible=True)
         for title, (likelihood, offset, sample) in zip(
-            (kind, "above zero"), mechanism.parts(fitted.sample(name)), strict=False
+            (fitted.kind(name), "above zero"), mechanism.parts(fitted.sample(name)), strict=False
         ):
             null = _held_out_loss(likelihood, [Term(ONE)], ZERO, sample)
             own = _held_out_loss(likelihood, mechanism.terms, offset, sample)

@@ -90,6 +90,10 @@ class TableModel:
             notes += [f"{name}: {note}" for note in dict.fromkeys(said)]
         return notes
 
+    def kind(self, name: str) -> str:
+        """The mechanism that a column was given, in words."""
+        return type(self.mechanisms[name]).__name__.lower() + ", flexible" * self.recipes[name].flexible
+
     def _outline(self, name: str) -> Variable:
         return self._plain.get(name) or Variable(name, total(map(symbol, self.recipes[name].causes)))
 

@@ -147,11 +147,12 @@ def _variables(described: Row, title: str) -> Table:
             "variable": name,
             "role": listed(role for role in roles if name in roles[role]) or None,
             "caused by": listed(causes[name], MOST_CAUSES) or None,
+            "fitted as": described.get("mechanisms", {}).get(name),
             "definition": "from the table" if written.get(name, {}) == {} else written[name],
         }
         for name in graph.get("nodes", written)
     ]
-    columns = [*map(text_column, ["variable", "role", "caused by"]), _code_column("definition")]
+    columns = [*map(text_column, ["variable", "role", "caused by", "fitted as"]), _code_column("definition")]
     caption = "No other causes are assumed to exist, apart from chance that is each variable's own."
     return Table(title, tabulate(rows, columns, MOST_ROWS), caption, folded=len(rows) > 40, code="definition")
 
