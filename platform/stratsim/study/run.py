@@ -127,7 +127,7 @@ def _unused_rows(scenarios: Iterable[Scenario]) -> Iterator[str]:
     for scenario in scenarios:
         if (table := scenario.model.table) and scenario.agents < table.rows:
             yield (
-                f"Only the first {scenario.agents:,} of the {table.rows:,} rows of {scenario.name} are agents. "
+                f"Only the first {scenario.agents:,} of the {table.rows:,} rows of {scenario.name} are used. "
                 "If the table is sorted, they are no fair sample, and the intervals do not allow for that."
             )
 

@@ -126,7 +126,7 @@ class _Reader:
     def _is_words(self) -> bool:
         """Whether most cells that hold something are words.
 
-        The odd word among numbers is a mistake, and so is "unknown", however often, among many different ones.
+        The odd word among numbers is a mistake, as is a frequent "unknown" among many distinct ones.
         """
         numbers = words = 0
         for piece in self.pieces:
