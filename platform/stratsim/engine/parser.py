@@ -146,6 +146,8 @@ class _Reader:
             raise InputError(f"the expression is nested more than {MAX_DEPTH} deep; split it over variables")
         inner = partial(self.read, depth=depth + 1)
         match tree:
+            case ast.Constant(value=bool() as truth) if str(truth) in self._scope.names:
+                return self._scope.names[str(truth)]
             case ast.Constant(value=int() | float() as number):
                 return as_node(number if abs(number) < 1e308 else float("inf"))
             case ast.Name(id=name):

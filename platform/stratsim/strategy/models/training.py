@@ -75,10 +75,11 @@ def _coefficients(fit: Fit, x: Floats, target: Floats) -> tuple[Floats, float]:
     spread = np.where(np.ptp(x, axis=0) > 0, 1.0 if strength else x.std(axis=0), np.inf)
     if fit.kind == "logistic":
         # Without a penalty a slight one remains, for features that are collinear or separate the labels.
-        estimator = LogisticRegression(C=1 / (strength or 0.01), solver="newton-cholesky", tol=1e-10)
+        # Weighting the rows sets it in a way that every version of scikit-learn accepts.
+        estimator, weight = LogisticRegression(solver="newton-cholesky", tol=1e-10), 1 / (strength or 0.01)
     else:
-        estimator = Ridge(strength) if strength else LinearRegression()
-    estimator.fit((x - centre) / spread, target)
+        estimator, weight = Ridge(strength) if strength else LinearRegression(), None
+    estimator.fit((x - centre) / spread, target, sample_weight=weight)
     weights = np.ravel(estimator.coef_) / spread
     return weights, float(np.ravel(estimator.intercept_)[0] - weights @ centre)
 
