@@ -118,7 +118,8 @@ def general(seed, kind, score, threshold, agents, looped=LOOPED_AGENTS):
     assert regret <= their_regret + 1e-6
     size = f"{agents:,} agents, {len(names)} actions, {kind} " + ("score" if threshold is None else "rule")
     note = f"regret {regret:.1g} against {their_regret:.1g}; loop timed on {looped} agents"
-    return Row("general search", "solver", size, ours, "SLSQP per agent", theirs * agents / looped, note)
+    feature = "general search" if setting.solver == "search" else "piecewise linear scores"
+    return Row(feature, "solver", size, ours, "SLSQP per agent", theirs * agents / looped, note)
 
 
 def network(seed):

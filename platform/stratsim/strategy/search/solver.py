@@ -6,8 +6,8 @@ allowed, good enough and no worse than staying put; it may not be the best there
 not depend on who else is solved with it.
 """
 
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,6 +39,8 @@ _VALUES_AT_ONCE = 2**23
 _DISCRETE_ROUNDS = 12
 _WIDE_REACHES = (3.0, 6.0)
 _FIRST_TRIAL, _LEAST_TRIAL = 48, 100
+
+_Method = Callable[[Survey], None]
 
 
 def solve(problem: Problem) -> Response:
@@ -86,16 +88,16 @@ class _Search:
         self._walkers = _VALUES_AT_ONCE // values_per_walker(len(self._names), self.landscape.rows)
 
     def __call__(self, *columns: Floats) -> Floats:
-        return self._answer(columns, self._is_easy)[0].T
+        return self._answer(columns, self._method)[0].T
 
-    def _answer(self, columns: Sequence[Floats], easy: bool) -> tuple[Floats, Floats]:
+    def _answer(self, columns: Sequence[Floats], method: _Method) -> tuple[Floats, Floats]:
         """The amounts (agents, actions) and their losses."""
-        grounds = []
-        for part in parts_of(len(columns[0]), self._walkers // (1 if easy else self._starts + 1)):
+        grounds, each = [], 1 if method == self._search_briefly else self._starts + 1
+        for part in parts_of(len(columns[0]), self._walkers // each):
             survey = self.landscape.survey([column[part] for column in columns])
             measure(survey)
             self._require_bounded(survey)
-            (self._search_briefly if easy else self._search_fully)(survey)
+            method(survey)
             self._require_summit(survey)
             tidy(survey)
             grounds.append(survey.ground[1:3])
@@ -103,20 +105,30 @@ class _Search:
         return np.vstack(best), np.concatenate(loss)
 
     @cached_property
-    def _is_easy(self) -> bool:
-        """Whether a brief search does as well as a full one for every agent of a fixed, separate sample."""
+    def _method(self) -> _Method:
+        """The quickest that does as well as the most thorough for every agent of a fixed, separate sample."""
         problem = self.landscape.problem
-        if self._effort > 1 or problem.cap or problem.holds or problem.cost.fixed:
-            return False
-        if any(action.step for action in problem.actions):
-            return False
+        is_lumpy = problem.cap or problem.holds or problem.cost.fixed or any(a.step for a in problem.actions)
+        methods: list[_Method] = [
+            *([] if is_lumpy else [self._search_briefly]),
+            self._search_fully,
+            *([self._search_widely] if problem.threshold is None else []),
+        ]
+        *quick, thorough = methods
+        if self._effort > 1 or not quick:
+            return thorough
         wanting, *columns = problem.model.pilot([problem.wanting, *self.landscape.columns])
         agents = np.flatnonzero(wanting > 0)
-        for trial in (agents[:_FIRST_TRIAL], agents[_FIRST_TRIAL:]) if len(agents) > _LEAST_TRIAL else ():
-            brief, full = (self._answer([c[trial] for c in columns], easy)[1] for easy in (True, False))
-            if (brief > full + 1e-5 * abs(full.clip(max=1e300)) + 1e-12).any():
-                return False
-        return len(agents) > _LEAST_TRIAL
+        if len(agents) <= _LEAST_TRIAL:
+            return thorough
+        trials = [[column[part] for column in columns] for part in np.split(agents, [_FIRST_TRIAL])]
+        least = cache(lambda k: self._answer(trials[k], thorough)[1])
+
+        def keeps_up(method: _Method, k: int) -> bool:
+            allowed = least(k) + 1e-5 * abs(least(k).clip(max=1e300)) + 1e-12
+            return not (self._answer(trials[k], method)[1] > allowed).any()
+
+        return next((each for each in quick if keeps_up(each, 0) and keeps_up(each, 1)), thorough)
 
     def _search_briefly(self, survey: Survey) -> None:
         """Descend from staying put. Search fully only for those whom that fails, or a rung serves better."""
@@ -132,11 +144,14 @@ class _Search:
             self._search_fully(again)
             ground.best[hard], ground.loss[hard] = again.ground.best, again.ground.loss
 
-    def _search_fully(self, survey: Survey) -> None:
-        ground = survey.ground
-        for reach in _WIDE_REACHES if survey.landscape.problem.threshold is None else ():
+    def _search_widely(self, survey: Survey) -> None:
+        for reach in _WIDE_REACHES:
             wide = widened(survey, reach)
             self._walk(wide, _listed(explore(wide, 3 * self._breadth, self._starts - 1)), thorough=False)
+        self._search_fully(survey)
+
+    def _search_fully(self, survey: Survey) -> None:
+        ground = survey.ground
         found = explore(survey, self._breadth, self._starts)
         starts = _listed(np.concatenate([found, np.zeros_like(found[:, :1])], axis=1))
         if ground.step.any():
