@@ -45,3 +45,8 @@ def test_a_bound_that_lands_on_a_stair_reaches_it():
 def test_endless_stairs_are_refused_by_the_name_of_the_action():
     with pytest.raises(InputError, match=r"no best response exists.* action X "):
         play(cost={"linear": {"X": 0.5, "Z": 1}}, rules={"r": {"score": "floor(X)"}}, agents=20)
+
+
+def test_several_flights_of_small_stairs_go_to_the_search():
+    rules = {"r": {"score": "round(1000*X) + round(1000*Z)", "threshold": 1000}}
+    assert play(cost={"linear": {"X": 1, "Z": 1}}, rules=rules, agents=20).summary["solver"] == "search"

@@ -15,6 +15,7 @@ from stratsim.strategy.local import varying
 from stratsim.strategy.problem import LEAST_AMOUNT, TIE, Limit, Problem, Response
 
 _CLEARANCE = 1e-10
+_MOST_STAIRS = 30
 
 
 class Edge(NamedTuple):
@@ -81,7 +82,7 @@ def _cut(test: Node) -> _Cut:
 
 def _at_stairs(problem: Problem, node: Node) -> Iterator[Piece]:
     """One piece, in which the number of stairs climbed is a further action: whole, and free."""
-    if problem.cap is None:
+    if problem.cap is None and not _is_too_fine(problem, node):
         name = " or ".join(each.value for each in leaves([node], "amount")) + " (rounded)"  # for refusals
         stairs = Action(name.ljust(1 + max(map(len, problem.amounts))), step=1.0)
         whole, (value,) = problem.at_rest(node) + amount(stairs.name), node.args
@@ -89,6 +90,12 @@ def _at_stairs(problem: Problem, node: Node) -> Iterator[Piece]:
         edges = Edge(bottom, value, recurs=True), Edge(value, bottom + 1, node.op == "floor", recurs=True)
         score = substitute(problem.score, {node: whole})
         yield Piece(replace(problem, score=score, actions=[*problem.actions, stairs]), edges)
+
+
+def _is_too_fine(problem: Problem, node: Node) -> bool:
+    """Several flights of small stairs have countless combinations that are almost equally good."""
+    flights = sum(each.op in ("floor", "round") for each in varying([problem.score]))
+    return flights > 1 and problem.model.pilot([problem.at_rest(node)]).std() > _MOST_STAIRS
 
 
 _CUTTERS = {
