@@ -174,3 +174,12 @@ def test_the_report_names_a_mechanism_that_was_chosen_for_the_user(frame):
     results = run(linear(frame, label="visits", variables={"x": {}, "visits": {"parents": ["x"]}}))
     assert results.manifest["mechanisms"] == {"visits": "count"}
     assert "fitted as" in Path(results.report()).read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("score", ["town", "x + 2*town", "x + (town > 1)"])
+def test_text_with_no_order_is_not_a_number(frame, score):
+    spec = {"data": frame, "variables": {"x": {}, "town": {}}, "rules": {"r": {"score": score}}}
+    with pytest.raises(stratsim.InputError, match="town == 'Lima'"):
+        stratsim.build(spec)
+    spec["variables"]["town"] = {"order": ["Oslo", "Lima", "Pune"]}
+    assert "r" in stratsim.build(spec).rules

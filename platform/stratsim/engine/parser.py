@@ -12,7 +12,19 @@ from functools import lru_cache, partial, reduce
 from itertools import pairwise
 
 from stratsim.engine.distributions import DISTRIBUTIONS, Signature
-from stratsim.engine.nodes import Node, amount, apply, as_node, clip, equal, maximum, minimum, nonzero, where
+from stratsim.engine.nodes import (
+    Node,
+    amount,
+    apply,
+    as_node,
+    clip,
+    equal,
+    maximum,
+    minimum,
+    nonzero,
+    walk,
+    where,
+)
 from stratsim.engine.noise import Noise
 from stratsim.errors import InputError, located, unknown
 
@@ -21,6 +33,10 @@ MAX_DEPTH = 100
 _IDLE_KEYWORDS = set(keyword.kwlist) - {"and", "or", "not", "if", "else", "in", "is", "True", "False"}
 _ODD_NAME = re.compile(rf"""`([^`]*)`|'[^']*'|"[^"]*"|\b({"|".join(sorted(_IDLE_KEYWORDS))})\b""")
 """A name in backticks, text to be passed over, or a name such as `class` that only Python reserves."""
+
+
+class Unordered(tuple[str, ...]):
+    """Categories whose positions mean nothing, so that they can only be tested for."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +56,14 @@ class Scope:
 
 def parse(text: str, scope: Scope) -> Node:
     tree, quoted = _syntax(text)
-    return _Reader(scope, quoted).read(tree, 0)
+    root = _Reader(scope, quoted).read(tree, 0)
+    for node in [root, *(arg for each in walk([root]) if each.op != "eq" for arg in each.args)]:
+        if node.op == "symbol" and isinstance(levels := scope.categories.get(node.value), Unordered):
+            raise InputError(
+                f"{node.value} is text with no order, so it is not a number; test for a value, as in "
+                f"{quote(node.value)} == {levels[0]!r}, or give the variable an order = [...]"
+            )
+    return root
 
 
 def mentions(text: str, known: Collection[str]) -> list[str]:

@@ -45,7 +45,7 @@ def read_table_model(
     requests = {name: _request(name, each, data, name == top.get("label")) for name, each in columns.items()}
     dataset = _dataset(data, requests, files)
     known = scope_names(parameters, list(listed))
-    categories = {name: column.levels for name, column in dataset.columns.items()}
+    categories = {name: column.categories for name, column in dataset.columns.items()}
 
     def declared(name: str) -> Recipe | Variable:
         if name in columns:

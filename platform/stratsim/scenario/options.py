@@ -3,8 +3,6 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from stratsim.engine.nodes import as_node, symbol
-from stratsim.engine.parser import Scope
 from stratsim.errors import InputError
 from stratsim.scenario.fields import Section, whole
 from stratsim.simulation.scenario import Scenario
@@ -17,12 +15,7 @@ class Options(Section):
         self, scenario: Scenario, name: str, keys: Collection[str], replaced: Mapping[str, Any] | None = None
     ) -> None:
         super().__init__({**Section(scenario.spec).section(name).values, **(replaced or {})}, name, keys)
-        variables = scenario.model.variables
-        self.scope = Scope(
-            {name: as_node(value) for name, value in scenario.parameters.items()}
-            | {name: symbol(name) for name in variables},
-            categories={name: variable.categories for name, variable in variables.items()},
-        )
+        self.scope = scenario.scope
 
     def within(self, key: str, default: float, low: float, high: float) -> float:
         value = self.number(key, self.scope, default)

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stratsim.causal.model import Model
-from stratsim.engine.nodes import Node
+from stratsim.engine.nodes import Node, as_node, symbol
+from stratsim.engine.parser import Scope
 from stratsim.errors import InputError, located, unknown
 from stratsim.simulation.files import Files
 from stratsim.simulation.outcome import Label
@@ -78,6 +79,14 @@ class Scenario:
                 'label is missing: name the variable that should improve, as in label = "repaid"'
             )
         return self.label
+
+    @property
+    def scope(self) -> Scope:
+        """What a further expression about the scenario may read."""
+        variables = self.model.variables
+        names = {name: as_node(value) for name, value in self.parameters.items()}
+        categories = {name: variable.categories for name, variable in variables.items()}
+        return Scope(names | {name: symbol(name) for name in variables}, categories=categories)
 
     def prepared(self, rule: AnyRule) -> Rule:
         """The rule as it is published, with `fit` and `accept` settled for this scenario's seed."""

@@ -18,14 +18,12 @@ from stratsim.engine.nodes import (
     ONE,
     ZERO,
     Node,
-    as_node,
     lookup,
     maximum,
     nonzero,
     symbol,
     where,
 )
-from stratsim.engine.parser import Scope
 from stratsim.engine.program import Column, Program, Sum
 from stratsim.errors import InputError
 from stratsim.scenario.fields import Section
@@ -81,7 +79,7 @@ class Auditor:
         modest = min(max(scenario.agents // 20, 50), REGRET_AGENTS)
         self._regret_agents = min(section.whole("regret_agents", modest), scenario.agents)
         self._chosen = (
-            nonzero(section.expression("qualified", self._scope)) if "qualified" in section else None
+            nonzero(section.expression("qualified", scenario.scope)) if "qualified" in section else None
         )
 
     def audit(self, outcomes: Sequence[Outcome]) -> list[Audit]:
@@ -119,13 +117,6 @@ class Auditor:
             ):
                 audit.add(found, _burden_columns)
         return audits
-
-    @property
-    def _scope(self) -> Scope:
-        variables = self._scenario.model.variables
-        names = {name: as_node(value) for name, value in self._scenario.parameters.items()}
-        categories = {name: variable.categories for name, variable in variables.items()}
-        return Scope(names | {name: symbol(name) for name in variables}, categories=categories)
 
     @cached_property
     def _qualified(self) -> Node:

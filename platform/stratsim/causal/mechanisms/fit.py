@@ -102,7 +102,7 @@ class TableModel:
         if name in self._plain:
             return self._plain[name], self._plain[name]
         column = self.data.columns[name]
-        observed, levels = lookup(column.values, self._row), column.levels
+        observed, levels = lookup(column.values, self._row), column.categories
         if name not in self.mechanisms:
             own = Noise(name, 0, "residual").node
             root = Variable(name, own, observed, {own: observed}, levels)

@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from stratsim.engine.parser import Unordered
+
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 Rows = NDArray[np.int64]
@@ -52,6 +54,10 @@ class Column:
     def unordered(self) -> bool:
         """Whether the codes are mere names, so that a fit needs one indicator for each."""
         return len(self.levels) > 2 and not self.ordered
+
+    @property
+    def categories(self) -> tuple[str, ...]:
+        return Unordered(self.levels) if self.unordered else self.levels
 
     def sample(self, size: int = 100_000) -> Floats:
         """Known values from a fixed random choice of rows, for summaries that need not be exact."""
