@@ -183,3 +183,15 @@ def test_text_with_no_order_is_not_a_number(frame, score):
         stratsim.build(spec)
     spec["variables"]["town"] = {"order": ["Oslo", "Lima", "Pune"]}
     assert "r" in stratsim.build(spec).rules
+
+
+def test_an_effect_that_the_table_cannot_tell_apart_is_not_called_gaming(frame):
+    spec = {
+        "label": "y",
+        "data": frame.assign(twin=2 * frame.x, y=frame["Y (net)"]),
+        "variables": {"x": {}, "twin": {}, "y": {"parents": ["x", "twin"], "fit": "linear"}},
+        "actions": {"twin": {}},
+        "cost": {"quadratic": {"twin": 1}},
+        "rules": {"r": {"score": "twin"}},
+    }
+    assert stratsim.run(spec, workers=0).summary.verdict.tolist() == ["inconclusive"]

@@ -78,7 +78,7 @@ class Sample:
         return Estimate(p, math.sqrt(variance), min(max(low, 0), p), max(min(high, 1), p))
 
 
-def verdict(low: float, high: float, moved: float, gamed: float, material: float) -> str:
+def verdict(low: float, high: float, moved: float, all_gamed: bool, material: float) -> str:
     if not moved:
         return "no response"
     if low > material:
@@ -86,9 +86,7 @@ def verdict(low: float, high: float, moved: float, gamed: float, material: float
     if high < -material:
         return "harm"
     return (
-        "gaming"
-        if gamed == moved or (material > 0 and -material <= low and high <= material)
-        else "inconclusive"
+        "gaming" if all_gamed or (material > 0 and -material <= low and high <= material) else "inconclusive"
     )
 
 
@@ -149,7 +147,7 @@ def _headline(scenario: Scenario, outcome: Outcome, sample: Sample, fit_variance
     )
     return {
         "agents": round(agents),
-        "verdict": verdict(low, high, moved, gamed, scenario.material),
+        "verdict": verdict(low, high, moved, gamed == moved and fit_variance <= 0, scenario.material),
         "improvement": mean,
         "improvement_se": se,
         "improvement_low": low,
