@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 import treecf
 import xgboost
+from scipy.special import expit, logit
 
 import stratsim
 from stratsim.engine.nodes import symbol, where
@@ -73,9 +74,14 @@ def ensemble_rows(model, features, good, agents, folder, seed):
     aimed.iloc[:, MOVABLE] += np.transpose(amounts)
     for kind in (np.float64, np.float32):
         assert (model.predict_proba(aimed[costs > 0].astype(kind))[:, 1] >= threshold).all()
-    np.testing.assert_allclose(costs, expected, rtol=1e-5, atol=1e-5)
+    # We clear the threshold by the library's float32 round-off and treecf does not. Where that matters, our
+    # cost must lie between treecf's and what it finds for a threshold 3e-5 higher in log-odds.
+    apart = ~np.isclose(costs, expected, rtol=1e-5, atol=1e-5)
+    _, raised = treecf_costs(model, rejected[apart], scales, float(expit(logit(threshold) + 3e-5)))
+    assert ((expected[apart] < costs[apart]) & (costs[apart] <= raised + 1e-5)).all()
     size = f"{agents} rejected agents, {type(model).__module__.partition('.')[0]}"
-    yield Row(FEATURE, "solver", size, ours, PEER, theirs, "same costs; every plan passes in float32")
+    note = f"same costs for {agents - apart.sum()}; every plan passes in float32"
+    yield Row(FEATURE, "solver", size, ours, PEER, theirs, note)
 
     def run():
         return stratsim.run(scenario, out=tempfile.mkdtemp(dir=folder) + "/run", workers=0)

@@ -43,7 +43,7 @@ class Code:
         for row, weights in zip(self.instructions.tolist(), self.weights.tolist(), strict=True):
             op = Op(row[0])
             args = [operand(offset) for offset in row[FIRST : FIRST + _arity(op)]]
-            if op <= Op.LINEAR4:
+            if op <= Op.SIZES:
                 args = [f"{weight:g}*{arg}" for weight, arg in zip(weights, args, strict=False)]
             target = f"#{row[TARGET]}" if op in _SINKS else operand(row[TARGET])
             lines.append(f"{'    ' * row[1]}{target} = {op.name} {' '.join(args)}".rstrip())
@@ -61,7 +61,11 @@ def _arity(op: Op) -> int:
         return 0
     if op in (Op.WHERE, Op.SETTLE, Op.SUM_LT, Op.SUM_LE):
         return 3
-    return 4 if op is Op.SELECT else 2 if op <= Op.MAX or op >= Op.SUM else 1
+    return 4 if op in (Op.SELECT, Op.SIZES) else 2 if op <= Op.MAX or op >= Op.SUM else 1
+
+
+def _is_size(node: Node) -> bool:
+    return node.op == "abs" or (node.is_constant and node.value >= 0)
 
 
 def _two_tests(condition: Node, loaded: Collection[Node]) -> tuple[Node, ...]:
@@ -103,6 +107,8 @@ class _Assembler:
         op, args = sink.op, sink.args
         if op is Op.SUM and args[0].op in ("lt", "le") and args[0] not in self.loaded:
             op, args = Op[f"SUM_{args[0].op.upper()}"], (*args[0].args, args[1])
+        elif op is Op.SUM and args[0].op == "mul" and args[1] is ONE and args[0] not in self.loaded:
+            args = args[0].args
         narrow = [selected, selected and op is not Op.BINNED, selected]
         self._emit(_Step(op, selected, list(map(self.value, args, narrow)), target=sink.target))
 
@@ -116,6 +122,11 @@ class _Assembler:
                 continue
             terms = [] if node in self.loaded else self._terms(node, selected)
             args = [arg for _, arg in terms] or node.args
+            sizes = (
+                len(terms) > 1 and all(map(_is_size, args)) and not any(arg in self.loaded for arg in args)
+            )
+            if sizes:
+                args = [arg if arg.is_constant else arg.args[0] for arg in args]
             waiting = [arg for arg in args if arg not in done and arg.op != "constant"]
             cheap = not waiting and node.op in _CHEAPER_THAN_GATHERING and node not in self.loaded
             if selected and not cheap and (node in self.everyone or not node.args):
@@ -126,7 +137,12 @@ class _Assembler:
                 stack += reversed(waiting)
             else:
                 operands = [arg.value if arg.op == "constant" else done[arg] for arg in args]
-                done[node] = self._emit(self._step(node, selected, operands, [weight for weight, _ in terms]))
+                weights = [weight for weight, _ in terms]
+                if sizes:
+                    step = _Step(Op.SIZES, selected, operands + [0.0] * (OPERANDS - len(terms)), weights)
+                else:
+                    step = self._step(node, selected, operands, weights)
+                done[node] = self._emit(step)
         return root.value if root.op == "constant" else done[root]
 
     def _step(self, node: Node, selected: bool, args: list[_Step | float], weights: list[float]) -> _Step:

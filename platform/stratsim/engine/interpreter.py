@@ -76,13 +76,15 @@ def _within(i: int, end: int) -> Lanes:
 def _select(a: Operand, b: Operand, c: Operand, d: Operand, end: int, selection: int, set_lanes: int) -> int:
     """List the byte offsets at which a < b and c < d, or one is NaN; return eight times their number."""
     found = 0
-    for i in range(0, end, BYTES):
-        bits = ~(lanes.pack(_at(a, i) >= _at(b, i)) | lanes.pack(_at(c, i) >= _at(d, i)))
-        if i + BYTES > end:
-            bits &= lanes.pack(_within(i, end))
-        for lane in range(0, WIDTH, 8):
+    for start in range(0, end, 8 * 64):  # 64 tests at a time: each store below holds up the loads after it
+        bits = 0
+        for i in range(0, 8 * 64, BYTES):
+            j = start + i
+            bits |= (lanes.pack(_at(a, j) >= _at(b, j)) | lanes.pack(_at(c, j) >= _at(d, j))) << (i >> 3)
+        bits = ~bits if start + 8 * 64 <= end else ~bits & (1 << (end - start >> 3)) - 1
+        for lane in range(0, 64, 8):
             octet = bits >> lane & 255
-            lanes.copy_octet(selection + 2 * found, set_lanes + 16 * octet, i + 8 * lane)
+            lanes.copy_octet(selection + 2 * found, set_lanes + 16 * octet, start + 8 * lane)
             found += lanes.count_ones(octet)
     store(selection + 2 * found, 0.0)  # the last vector is padded with the first agent
     return 8 * found
@@ -172,6 +174,10 @@ def execute(
             elif op == Op.LINEAR4.value:
                 for i in range(0, end, BYTES):
                     store(to + i, p * _at(a, i) + q * _at(b, i) + r * _at(c, i) + s * _at(d, i))
+            elif op == Op.SIZES.value:
+                for i in range(0, end, BYTES):
+                    x = p * magnitude(_at(a, i)) + q * magnitude(_at(b, i)) + r * magnitude(_at(c, i))
+                    store(to + i, x + s * magnitude(_at(d, i)))
             elif op == Op.MUL.value:
                 for i in range(0, end, BYTES):
                     store(to + i, _at(a, i) * _at(b, i))
