@@ -27,6 +27,7 @@ from stratsim.engine.nodes import (
 from stratsim.engine.program import Column, Floats, Program
 from stratsim.errors import InputError
 from stratsim.strategy.actions import STEP_TOLERANCE, Action
+from stratsim.strategy.apart import solve_apart
 from stratsim.strategy.linear import linear_form
 from stratsim.strategy.local import localise, parts_of
 from stratsim.strategy.options import Extent, Judge, amounts_at, combinations, efficient
@@ -57,17 +58,28 @@ def solve(problem: Problem, most: int | None = None) -> Response | None:
     if any(abs(end) is INFINITY for pair in ends for end in pair):
         return None
     if (few := _few(problem, ends)) is not None:
-        return _response(problem, Judge.of(problem).choose(few, problem.staying_loss)[1])
+        return _response(problem, _best_of(problem, few))
     pilot = problem.model.pilot([end for pair in ends for end in pair])
     usual = list(zip(pilot[::2].min(axis=1), pilot[1::2].max(axis=1), strict=True))
     unbounded = any(abs(end) is INFINITY for action in problem.actions for end in (action.low, action.high))
     most = most or (_most(problem) // 8 if unbounded or not np.isfinite(pilot).all() else None)
     if combinations(problem, usual, most or _most(problem)) is not None:
-        block = _Block(problem, ends)
-        return _response(problem, outputs(call(block, block.columns, problem.wanting), len(ends)))
+        return _response(problem, solve_apart(problem, _best))
     if most:
         return None
     raise _refusal(problem, usual)
+
+
+def _best(problem: Problem) -> dict[str, Node]:
+    ends = [_ends(problem, action) for action in problem.actions]
+    if (few := _few(problem, ends)) is not None:
+        return _best_of(problem, few)
+    block = _Block(problem, ends)
+    return amounts_at(problem.actions, outputs(call(block, block.columns, problem.wanting), len(ends)))[0]
+
+
+def _best_of(problem: Problem, rows: Floats) -> dict[str, Node]:
+    return amounts_at(problem.actions, Judge.of(problem).choose(rows, problem.staying_loss)[1])[0]
 
 
 def _ends(problem: Problem, action: Action) -> tuple[Node, Node]:
@@ -96,8 +108,7 @@ def _refusal(problem: Problem, extents: Sequence[Extent]) -> InputError:
     return too_large(f"{reason}, and {finest} alone has {max(counts):,.0f} amounts", finest)
 
 
-def _response(problem: Problem, multiples: Sequence[Node]) -> Response:
-    amounts = amounts_at(problem.actions, multiples)[0]
+def _response(problem: Problem, amounts: dict[str, Node]) -> Response:
     return Response.of(amounts, problem.cost, NAME, problem.wanting, may_tie=problem.can_tie)
 
 

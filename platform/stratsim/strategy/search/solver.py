@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from stratsim.engine.algebra import slopes
-from stratsim.engine.nodes import INFINITY, ZERO, amount, call, outputs, where
+from stratsim.engine.nodes import INFINITY, ZERO, Node, amount, call, outputs, where
 from stratsim.engine.program import Floats
+from stratsim.strategy.apart import solve_apart
 from stratsim.strategy.local import parts_of
 from stratsim.strategy.problem import TIE, Problem, Response
 from stratsim.strategy.refusals import unbounded
@@ -22,6 +23,7 @@ from stratsim.strategy.search.descend import descend
 from stratsim.strategy.search.explore import FAR, explore, measure, widened
 from stratsim.strategy.search.landscape import LEVEL, MAX, MIN, UNIT, Ground, Landscape, Points, Survey
 from stratsim.strategy.search.neighbours import Starts, allowed, discrete, distinct, neighbours, tidy
+from stratsim.strategy.search.poles import off_poles
 from stratsim.strategy.search.polish import polish
 from stratsim.strategy.search.walkers import (
     ARRIVED,
@@ -47,13 +49,17 @@ def solve(problem: Problem) -> Response:
     if not problem.actions or problem.cap == 0:
         return Response.of(dict.fromkeys(problem.amounts, ZERO), problem.cost, NAME, ZERO)
     _require_attainable(problem)
-    search = _Search(problem)
-    found = outputs(call(search, search.landscape.columns, problem.wanting), len(problem.actions))
-    amounts = dict(zip(problem.amounts, found, strict=True))
+    amounts = solve_apart(problem, _best_found)
     if problem.threshold is not None:
         pays = problem.cost.of(amounts) < problem.reward * (1 - TIE)
         amounts = {name: where(pays, value, 0) for name, value in amounts.items()}
     return Response.of(amounts, problem.cost, NAME, problem.wanting, exact=False, may_tie=problem.can_tie)
+
+
+def _best_found(problem: Problem) -> dict[str, Node]:
+    search = _Search(problem)
+    found = outputs(call(search, search.landscape.columns, problem.wanting), len(problem.actions))
+    return off_poles(problem, dict(zip(problem.amounts, found, strict=True)))
 
 
 def _require_attainable(problem: Problem) -> None:
