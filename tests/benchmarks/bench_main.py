@@ -102,5 +102,9 @@ def measure(seed):
             path = Path(folder, f"{variables}.toml")
             path.write_text(random_model(rng, variables, rules))
             yield from compare(
-                baselines, f"random model, {variables} variables, {rules} rules", path, agents, peer
+                baselines,
+                f"random model, {variables} variables, {rules} rule" + "s" * (rules > 1),
+                path,
+                agents,
+                peer,
             )

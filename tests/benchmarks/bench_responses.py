@@ -84,7 +84,7 @@ def enumeration(seed, actions, levels, agents, score, threshold):
     (ours, found), (theirs, wanted) = timed(setting.ours), timed(numpy)
     assert np.allclose(*(setting.gain(each, lambda t: weights @ t) for each in (found, wanted)), atol=1e-9)
     kind = ("curved" if "tanh" in score else "linear") + (" rule" if threshold else " score")
-    size = f"{agents:,} agents, {options.shape[1]:,} actions, {kind}"
+    size = f"{agents:,} agents, {options.shape[1]:,} actions, {kind}" + ", not additive" * (") * (" in score)
     return Row("finite action sets", "solver", size, ours, "NumPy enumeration", theirs, setting.solver)
 
 
@@ -171,6 +171,7 @@ def measure(seed: int) -> Iterator[Row]:
     yield enumeration(seed, 5, 5, 20_000, "A + 0.7*B + 0.5*C + 0.9*D + 0.3*E", 1)
     yield enumeration(seed, 5, 5, 20_000, SCORES["smooth"], 1)
     yield enumeration(seed, 5, 5, 20_000, SCORES["smooth"], None)
+    yield enumeration(seed, 5, 5, 20_000, "tanh(A + B + C) * (D + E)", None)
     yield branch_and_bound(seed, 100_000)
     yield general(seed, "concave", "-(A - 1)**2 - exp(-B)", None, 100_000)
     yield general(seed, "concave", "A + B + 0.5*C - 0.2*(A - D)**2 - exp(-E)", 1, 100_000)

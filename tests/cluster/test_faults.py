@@ -180,7 +180,7 @@ def test_a_stopped_driver_leaves_no_process_and_resumes(tmp_path, undisturbed, s
 def test_a_run_moves_to_ray_midway_when_that_pays(tmp_path, undisturbed, monkeypatch):
     hurry_to_ray(monkeypatch)
     assert_same(stratsim.run(scenario(tmp_path), out=tmp_path / "run").location, undisturbed)
-    assert calls(tmp_path)[0] == str(os.getppid()) != calls(tmp_path)[-1]
+    assert calls(tmp_path)[0] == str(os.getppid()) != calls(tmp_path)[BLOCKS - 1]
 
 
 def test_code_that_cannot_travel_carries_on_in_this_process(tmp_path, monkeypatch, caplog):
