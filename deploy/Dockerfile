@@ -17,10 +17,10 @@ RUN pip install --no-cache-dir --no-deps /opt/stratsim
 
 # Without ray_bootstrap_config.yaml, a Ray head asks cloud metadata services where it is running.
 RUN useradd --create-home --uid 1000 stratsim \
-    && install --directory --owner stratsim /work /work/runs \
+    && install --directory --owner stratsim /srv/study /srv/study/runs \
     && echo '{}' > /home/stratsim/ray_bootstrap_config.yaml
 USER 1000
-WORKDIR /work
+WORKDIR /srv/study
 ENV RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 NUMBA_CACHE_DIR=/home/stratsim/.cache/numba
 
 # Compile the evaluator once here, not once on every node.

@@ -15,7 +15,7 @@ x-node: &node
     RAY_AUTH_MODE: token
     RAY_AUTH_TOKEN: ${RAY_AUTH_TOKEN:?set it to a secret, such as the output of openssl rand -hex 32}
   volumes:
-    - runs:/work/runs
+    - runs:/srv/study/runs
 
 services:
   head:
