@@ -13,7 +13,7 @@ from stratsim.engine.kernels import inlined, kernel
 from stratsim.engine.lanes import WIDTH, Lanes, choose, gather_far, pack, reals, store
 
 Floats = NDArray[np.float64]
-SMALL_MEAN = 20.0
+_SMALL_MEAN = 20.0
 _HUGE_VARIANCE = 1e9  # here the expansion is closer than a sum in floating point
 
 
@@ -42,7 +42,7 @@ def _from_zero(u: Lanes, trials: Lanes, p: Lanes, small: Lanes) -> Lanes:
         count = choose(rest > 0.0, count + 1.0, count)
         mass = mass * (factor - k * fall) * (1 / (k + 1))
         k += 1
-        rest = choose(mass > (1e-18 if k > SMALL_MEAN else 0.0), choose(trials > k, rest - mass, 0.0), 0.0)
+        rest = choose(mass > (1e-18 if k > _SMALL_MEAN else 0.0), choose(trials > k, rest - mass, 0.0), 0.0)
     return count
 
 
@@ -86,13 +86,13 @@ def _quantiles(u: Floats, w: Floats, trials: Floats, p: Floats, mean: Floats) ->
         if start + WIDTH > len(u):
             lanes = np.minimum(lanes, 8 * (len(u) - 1 - start))
         at, offsets = 8 * start, lanes.ctypes.data
-        small = gather_far(mean.ctypes.data + at, offsets) < SMALL_MEAN
+        small = gather_far(mean.ctypes.data + at, offsets) < _SMALL_MEAN
         level, size = gather_far(u.ctypes.data + at, offsets), gather_far(trials.ctypes.data + at, offsets)
         store(
             result.ctypes.data + at, _from_zero(level, size, gather_far(p.ctypes.data + at, offsets), small)
         )
     for i in range(len(u)):
-        if not mean[i] < SMALL_MEAN:
+        if not mean[i] < _SMALL_MEAN:
             result[i] = _quantile(u[i], w[i], trials[i], p[i]) if np.isfinite(mean[i]) else np.nan
     return result[: len(u)]
 

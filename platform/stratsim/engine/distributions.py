@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import accumulate
 from typing import NamedTuple
 
-from stratsim.engine.counts import SMALL_MEAN, count_quantile
+from stratsim.engine.counts import count_quantile
 from stratsim.engine.nodes import (
     INFINITY,
     NAN,
@@ -132,8 +132,7 @@ def categorical(draw: Draw, *probabilities: Node) -> Node:
 
 
 def _count(u: Node, trials: Node, p: Node, mean: Node) -> Node:
-    large = mean >= SMALL_MEAN
-    return call(count_quantile, [u, where(large, apply("ndtri", u), 0), trials, p, mean])
+    return call(count_quantile, [u, apply("ndtri", u), trials, p, mean])
 
 
 def _gamma_quantile(shape: Floats, u: Floats) -> object:

@@ -11,7 +11,7 @@ from stratsim.engine.nodes import INFINITY, ONE, ZERO, Node, apply, as_node, whe
 from stratsim.engine.program import Floats
 from stratsim.strategy.actions import Action
 from stratsim.strategy.linear import SAFETY, Linear, linear_form
-from stratsim.strategy.problem import Problem, Response
+from stratsim.strategy.problem import TIE, Problem, Response
 
 _ROUND_OFF = 1e-12
 
@@ -74,7 +74,7 @@ def _length(problem: Problem, line: Linear, reach: float, gross: float) -> tuple
         return ZERO, ZERO
     if problem.threshold is None:
         return budget, problem.reward > 0
-    furthest = apply("sqrt", 2 * reach * budget) * (1 - _ROUND_OFF)  # an indifferent agent stays put
+    furthest = apply("sqrt", 2 * reach * budget) * (1 - TIE)  # an indifferent agent stays put
     stretch = 1 + SAFETY * gross / reach
     candidates = line.rejected * (line.start > line.level - where(problem.reward, furthest, 0))
     return line.margin + stretch * line.gap, candidates

@@ -54,9 +54,6 @@ class Evaluator:
         """The same, but rows are stored under these further keys."""
         return replace(self, storage=self.storage and replace(self.storage, key={**self.storage.key, **key}))
 
-    def unrecorded(self) -> Self:
-        return replace(self, storage=None)
-
     def evaluate(self, scenario: Scenario, rules: Sequence[Rule], first: int = 0) -> list[Statistics]:
         """Each rule's statistics over the scenario's agents, counted from the id `first`."""
         step, agents = partial(_step, scenario, tuple(rules)), range(first, first + scenario.agents)

@@ -29,11 +29,6 @@ Pack = list[tuple[int, dict[str, Any]]]
 """Settings by number, as their fields. Scenarios travel once, with the job, so a position stands for each."""
 
 
-def play_all(settings: Sequence[Setting], bench: Evaluator) -> list[Conclusion]:
-    """Each setting's conclusion, with no rows stored. Of several, one that fails has an `error` column."""
-    return Schedule(settings, Budget(settings), bench.pool, Journal()).play()
-
-
 @dataclass(frozen=True)
 class Schedule:
     """Plays what the journal lacks. `advance` hears of agents as they are done."""
